@@ -1,0 +1,58 @@
+"""Make pretrained diffusion and flow planners and policies obey new constraints, and check the result."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from handrail.checking import Report, check
+    from handrail.clouds import Cloud
+    from handrail.constraints import Acceleration, Ball, Box, Constraint, Function, Grid, HalfSpace, Limit, Speed
+    from handrail.dynamics import Dynamics
+    from handrail.errors import HandrailError, InputError, UnsafeError
+    from handrail.hosts.guard import guard
+    from handrail.methods import get_method
+    from handrail.methods.base import Method, Step
+    from handrail.models.model import Model
+    from handrail.normalizer import Normalizer
+    from handrail.planning import Plan, Planner
+    from handrail.problem import Problem
+    from handrail.robots.body import Disc
+    from handrail.robots.robot import Robot
+    from handrail.scene import Scene
+    from handrail.space import Space
+    from handrail.trajectory import Trajectory
+
+__version__ = "0.1.0"
+
+# Names load at first use, so that the command line starts without torch.
+_HOMES = {
+    "checking": "Report check",
+    "clouds": "Cloud",
+    "constraints": "Acceleration Ball Box Constraint Function Grid HalfSpace Limit Speed",
+    "dynamics": "Dynamics",
+    "errors": "HandrailError InputError UnsafeError",
+    "hosts.guard": "guard",
+    "methods": "get_method",
+    "methods.base": "Method Step",
+    "models.model": "Model",
+    "normalizer": "Normalizer",
+    "planning": "Plan Planner",
+    "problem": "Problem",
+    "robots.body": "Disc",
+    "robots.robot": "Robot",
+    "scene": "Scene",
+    "space": "Space",
+    "trajectory": "Trajectory",
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'handrail' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"handrail.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

@@ -1,0 +1,134 @@
+"""Constraints tied to the columns of a trajectory and to a robot, in groups that are evaluated as one."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from handrail.constraints import Constraint
+from handrail.errors import InputError, unknown
+from handrail.robots.body import Disc, Linkage
+
+AXES = ("x", "y", "z")
+NOT_PLACES = {prefix + axis for prefix in "va" for axis in AXES}
+"""Velocities and actions: a shape on these alone is not padded by the robot's radius."""
+TIME = "t"
+
+
+@dataclass
+class Group:
+    """Like constraints on the same columns. Results have an axis for the robot's spheres, then one for the members."""
+
+    shape: Constraint
+    names: list[str]
+    columns: list[int]
+    linkage: Linkage | None
+    margins: Tensor
+    """(member,)"""
+    padding: Tensor
+    """(sphere, member): the margin plus the sphere's radius."""
+    magnitudes: Tensor
+    """(member,)"""
+    clock: int | None = None
+    """Where among its inputs the constraint reads the time, if it does."""
+
+    @property
+    def timed(self) -> bool:
+        """Whether it needs the rows' times."""
+        return bool(self.shape.order or self.shape.track or self.clock is not None)
+
+    def to(self, like: Tensor) -> "Group":
+        """A copy in the dtype and on the device of `like`."""
+        tensors = {field: getattr(self, field).to(like) for field in ("margins", "padding", "magnitudes")}
+        return replace(self, shape=self.shape.to(like), **tensors)
+
+    def select(self, states: Tensor) -> Tensor:
+        """Its own columns of `states`."""
+        return take(states, self.columns)
+
+    def place(self, centers: Tensor, times: Tensor | None) -> Tensor:
+        """Centres (..., sphere, axis) at `times` (...) as the constraint sees them: (..., sphere, 1, dimension)."""
+        if self.linkage is not None:
+            centers = centers[..., : self.shape.dimension]
+        if times is not None and self.clock is not None:
+            clock = times[..., None, None].to(centers).expand(*centers.shape[:-1], 1)
+            centers = torch.cat([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
+        if times is not None and self.shape.track:
+            centers = centers - self.shape.track.at(times).to(centers)[..., None, :]
+        return centers[..., None, :]
+
+    def points(self, states: Tensor, times: Tensor | None) -> Tensor:
+        """What the constraint is evaluated at, for `states` (..., channel)."""
+        own = self.select(states)
+        return self.place(own[..., None, :] if self.linkage is None else self.linkage.centers(own), times)
+
+
+def take(states: Tensor, columns: list[int]) -> Tensor:
+    """Some columns of `states`: a view, if they are neighbours."""
+    if columns and columns == [*range(columns[0], columns[-1] + 1)]:
+        return states[..., columns[0] : columns[-1] + 1]
+    return states[..., columns]
+
+
+def rates(values: Tensor, times: Tensor, order: int) -> Tensor:
+    """The first or second differences in time of `values` (..., row, channel): `order` fewer rows."""
+    steps = times.diff()[..., None].to(values)
+    velocity = values.diff(dim=-2) / steps
+    return velocity if order == 1 else velocity.diff(dim=-2) * 2 / (steps[..., 1:, :] + steps[..., :-1, :])
+
+
+def labelled(constraints: Sequence[Constraint]) -> list[tuple[str, Constraint]]:
+    """Each constraint with what reports call it: its name, or its type and its number in the scene."""
+    return [(item.name or f"{item.kind} {i}", item) for i, item in enumerate(constraints, 1)]
+
+
+def bind(constraints: Sequence[Constraint], robot: Disc | Linkage, channels: Sequence[str], timed: bool) -> list[Group]:
+    """Group `constraints` for a trajectory with these channels. A missing channel or missing times are an error."""
+    stacks: dict[Hashable, list[tuple[str, Constraint]]] = {}
+    for name, constraint in labelled(constraints):
+        for part in constraint.parts():
+            stacks.setdefault(part.stack_key(), []).append((name, part))
+    groups = [_group(members, robot, list(channels)) for members in stacks.values()]
+    for group in groups:
+        if group.timed and not timed:
+            raise InputError(f"{group.names[0]} depends on time, and the trajectory has none: give a t column, or dt")
+    return groups
+
+
+def _group(members: list[tuple[str, Constraint]], robot: Disc | Linkage, channels: list[str]) -> Group:
+    names, parts = [name for name, _ in members], [part for _, part in members]
+    first = parts[0]
+    linkage, radii = None, torch.zeros(1, dtype=torch.float64)
+    on: Sequence[str]
+    if isinstance(robot, Linkage):
+        in_workspace = first.on in (None, AXES, AXES[:2])
+        on = robot.channels if in_workspace and (first.geometric or not first.on) else first.on or ()
+        if first.geometric and in_workspace:
+            linkage, radii = robot, robot.radii.double()
+            first = copy.copy(first) if first.on and not first.dimension else first
+            first.dimension = first.dimension or (len(first.on) if first.on else None)
+            if first.dimension not in (None, 2, 3):
+                raise InputError(
+                    f"{names[0]} has {first.dimension} dimensions: give on, to say which channels it reads"
+                )
+        elif first.geometric and set(on) & set(AXES):
+            raise InputError(f"{names[0]} is on {', '.join(on)}: with a robot, a shape is on x y, x y z, or joints")
+    else:
+        on = first.on or AXES[: first.dimension or (3 if "z" in channels else 2)]
+        if first.dimension and len(on) != first.dimension:
+            raise InputError(f"{names[0]} has {first.dimension} dimensions: give on, to say which channels it reads")
+        if first.geometric and not set(on) <= NOT_PLACES:
+            radii += robot.radius
+    clock = on.index(TIME) if TIME in on and TIME not in channels else None
+    read = [channel for i, channel in enumerate(on) if i != clock]
+    for channel in read or on:
+        if channel not in channels:
+            raise InputError(f"{names[0]} is on an {unknown('channel', channel, channels)}")
+    if first.track and first.track.offsets.shape[1] != (first.dimension or (3 if linkage else len(on))):
+        raise InputError(f"{names[0]} moves in {first.track.offsets.shape[1]} dimensions, and is on {', '.join(on)}")
+    margins, magnitudes = torch.tensor([(part.margin, part.magnitude) for part in parts], dtype=torch.float64).T
+    padding = radii[:, None] * (1.0 if first.lipschitz is None else first.lipschitz) + margins
+    columns = [channels.index(channel) for channel in read]
+    return Group(first.stack(parts), names, columns, linkage, margins, padding, magnitudes, clock)

@@ -1,0 +1,152 @@
+"""Branch and bound for the least clearance between one group of constraints and a motion."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from handrail.binding import Group, rates
+from handrail.checking.bounds import convex_bound, euclidean_bound, lipschitz_bound
+
+SPLIT = 8
+ROUNDS = 24
+TOLERANCE = 2e-5
+"""How exactly the clearance is found, in physical units. Its sign is pursued further."""
+BLOCK = 2**18
+"""The most distances computed at once."""
+PRECISION_BUDGET = 2**17
+PROOF_BUDGET = 2**23
+"""The distances spent, beyond those at the rows, on the clearance's last digits and on its sign."""
+
+
+@dataclass
+class Least:
+    """The least clearance seen and where, and the least that has not been ruled out."""
+
+    value: float = math.inf
+    bound: float = math.inf
+    row: float = 0.0
+    entry: int = 0
+    """The index into the group's (sphere, member) pairs."""
+
+    def see(self, values: Tensor, rows: Tensor) -> None:
+        """Take in clearances (..., sphere, member) at `rows` (...). NaN counts as the worst."""
+        if not values.numel() or math.isnan(self.value):
+            return
+        value, index = values.flatten().min(0)
+        if not float(value) >= self.value:
+            position, self.entry = divmod(int(index), values.shape[-1] * values.shape[-2])
+            self.value, self.row = float(value), float(rows.flatten()[position])
+
+
+class Search:
+    """Finds the least clearance of `states` (row, channel), with straight lines between rows.
+
+    Lines whose lower bound cannot beat the least clearance seen are dropped. The others are split, until the bound
+    meets the clearance or a budget ends. With `escape`, a pair that starts inside its margin only has to go no deeper.
+    """
+
+    def __init__(self, group: Group, states: Tensor, times: Tensor | None, escape: bool, ceiling: float) -> None:
+        self.group, self.shape, self.padding = group, group.shape, group.padding
+        self.least, self.ceiling, self.spent, self.size = Least(), ceiling, 0, 0.0
+        clock = states.new_zeros(len(states)) if times is None else times
+        index = torch.arange(len(states), dtype=states.dtype, device=states.device)
+        self.nodes = torch.cat([states, clock[:, None], index[:, None]], 1)  # time and row number are split alike
+        if self.shape.track and not self.shape.track.endless:
+            self._insert(self.shape.track.times.to(states))
+        if escape and not self.shape.order:
+            start = self.shape.measure(self._points(self.nodes[:1]))[0][0] - self.padding
+            within = (start < 1e-4 * group.margins) & (start > -group.margins)
+            self.padding = self.padding + torch.where(
+                within, (start - 1e-4 * group.margins).maximum(-group.margins), 0.0
+            )
+
+    def run(self) -> Least:
+        """Search the whole motion."""
+        least, nodes, order = self.least, self.nodes, self.shape.order
+        if order:
+            if len(nodes) > order:
+                speeds = rates(self.group.select(nodes), nodes[:, -2], order)
+                least.see(self.shape.distance(speeds[:, None, None]) - self.padding, nodes[:-order, -1] + order / 2)
+            least.bound = least.value
+            return least
+        nodes = nodes if len(nodes) > 1 else nodes.expand(2, -1)
+        step = max(1, BLOCK // self.padding.numel())
+        bounds = torch.cat([self._bound(nodes[None, i : i + step + 1], True) for i in range(0, len(nodes) - 1, step)])
+        starts, ends = nodes[:-1], nodes[1:]
+        shares = torch.linspace(0, 1, SPLIT + 1, dtype=nodes.dtype, device=nodes.device)[:, None]
+        step = max(1, step // SPLIT)
+        for _ in range(ROUNDS):
+            if not len(open_ := self._open(bounds)):
+                return least
+            pieces = torch.lerp(starts[open_, None], ends[open_, None], shares)
+            bounds = torch.cat([self._bound(block, False) for block in pieces.split(step)])
+            starts, ends = pieces[:, :-1].flatten(0, 1), pieces[:, 1:].flatten(0, 1)
+        least.bound = min(least.bound, float(bounds.min()))
+        return least
+
+    def _open(self, bounds: Tensor) -> Tensor:
+        """The indices of the lines to split next. The bounds of the others become final."""
+        least = self.least
+        seen = min(least.value, self.ceiling)
+        cost = (SPLIT + 1) * self.padding.numel()
+        spare = PRECISION_BUDGET + 8 * len(self.nodes) * self.padding.numel() - self.spent
+        chosen = (bounds < seen - TOLERANCE).nonzero()[:, 0]
+        if len(chosen) * cost * 2 > spare:
+            chosen = chosen[bounds[chosen].argsort()[: max(spare, 0) // (2 * cost)]]
+        if seen >= 0 and len(unproved := (bounds < 0).nonzero()[:, 0]):
+            needed = len(unproved) * cost
+            if least.bound >= 0 and needed < PROOF_BUDGET + spare and not (len(unproved) > 4096 and seen < 1e-12):
+                chosen = torch.cat([chosen, unproved]).unique()
+        if math.isnan(least.value):
+            chosen = chosen[:0]
+        self.spent += len(chosen) * cost
+        least.bound = min(least.bound, float(bounds.index_fill(0, chosen, math.inf).min()))
+        return chosen
+
+    def _points(self, nodes: Tensor) -> Tensor:
+        return self.group.points(nodes, nodes[..., -2] if self.group.timed else None)
+
+    def _bound(self, nodes: Tensor, coarse: bool) -> Tensor:
+        """A lower bound for each line between neighbours of `nodes` (run, node, column), flattened."""
+        shape, linkage = self.shape, self.group.linkage
+        points = self._points(nodes)
+        if coarse and shape.curvature == "convex":  # tangents that may lie low still bound; only the least is measured
+            values, gradients = shape.linearize(points)
+            lowest = (values - self.padding).flatten(2).amin(2).argmin(1)
+            self.least.see(shape.measure(points[0, lowest])[0] - self.padding, nodes[0, lowest, -1])
+        else:
+            values, gradients = shape.measure(points)  # type: ignore[assignment]
+            self.least.see(values - self.padding, nodes[..., -1])
+        start, end, chord = values[:, :-1], values[:, 1:], points.diff(dim=1)
+        if shape.curvature == "concave":
+            bound = start.minimum(end)
+        elif shape.curvature == "convex":
+            bound = convex_bound(start, end, (gradients[:, :-1] * chord).sum(-1), (gradients[:, 1:] * chord).sum(-1))
+        elif shape.lipschitz is None:
+            bound = start.minimum(end)  # Constraint.fault has already ruled out a proof
+        else:
+            length = torch.linalg.vector_norm(chord, dim=-1)
+            exact = shape.curvature == "euclidean"
+            bound = (
+                euclidean_bound(start, end, length) if exact else lipschitz_bound(start, end, length * shape.lipschitz)
+            )
+        slope = 1.0 if shape.lipschitz is None else shape.lipschitz
+        if linkage is not None:
+            joints = self.group.select(nodes)
+            bound = bound - slope * linkage.sag(joints[:, :-1], joints[:, 1:])[..., None]
+        if coarse and shape.rounding:  # points inside a line inherit the rounding of its ends
+            self.size = max(self.size, float(points.abs().max()), float(self.group.select(nodes).abs().max()))
+        if shape.rounding:
+            bound = bound - shape.rounding * (slope * (self.size + self.group.magnitudes) + self.padding)
+        return (bound - self.padding).flatten(2).amin(2).flatten().nan_to_num(-math.inf, math.inf, -math.inf)
+
+    def _insert(self, knots: Tensor) -> None:
+        """Add a node wherever the constraint turns, so that the motion relative to it is straight between nodes."""
+        clock = self.nodes[:, -2].contiguous()
+        knots = knots[(knots > clock[0]) & (knots < clock[-1])]
+        after = torch.searchsorted(clock, knots)
+        share = (knots - clock[after - 1]) / (clock[after] - clock[after - 1])
+        nodes = torch.cat([self.nodes, torch.lerp(self.nodes[after - 1], self.nodes[after], share[:, None])])
+        self.nodes = nodes[nodes[:, -1].argsort(stable=True)]

@@ -1,0 +1,86 @@
+"""Every command and option. `run` names the function that carries a command out."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from handrail import __version__
+from handrail.cli import arm_options, locomotion_options, pusht_options
+from handrail.cli.options import benchmark, command, count, seed, spreading
+from handrail.methods import METHODS
+from handrail.tasks import TASKS
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake on one line."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    parser = Parser(prog="handrail", description="Constrain diffusion and flow planners, and check the result.")
+    parser.add_argument("--version", action="version", version=f"handrail {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _planning(commands)
+    _learning(commands)
+    benches = commands.add_parser("bench", help="measure the methods").add_subparsers(required=True, metavar="NAME")
+    _benchmarks(benches)
+    for task in (pusht_options, arm_options, locomotion_options):
+        task.add(commands, benches)
+    return parser
+
+
+def _planning(commands: Any) -> None:
+    demo = command(commands, "demo", "cli.demo:run", "compare the methods on a bundled model, and draw them")
+    demo.add_argument("task", nargs="?", choices=["maze", "arm"], default="maze")
+    demo.add_argument("--out", type=Path, default=Path(), help="the folder for the pictures (the current one)")
+    demo.add_argument("--seed", type=seed, default=0)
+
+    plan = command(commands, "plan", "cli.plan:run", "plan in each scene, and check the plan")
+    plan.add_argument("scenes", nargs="+", type=Path, metavar="SCENE")
+    plan.add_argument("--out", type=Path, required=True, metavar="DIR")
+    plan.add_argument("--model", help="a bundled name, a folder or a Hugging Face id (the task's)")
+    plan.add_argument("--method", default="path", help=f"one of {', '.join(METHODS)} (%(default)s)")
+    plan.add_argument("--seed", type=seed, default=0)
+    plan.add_argument("--execute", action="store_true", help="also run the plan in the task's simulator")
+
+    check = command(commands, "check", "cli.check:run", "give the verdict on trajectory files")
+    check.add_argument("scene", type=Path, metavar="SCENE")
+    check.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    check.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def _learning(commands: Any) -> None:
+    tasks = f"one of {', '.join(TASKS)}, or a map file"
+    collect = command(commands, "collect", "cli.learn:collect", "record demonstrations in a task's simulator")
+    collect.add_argument("task", metavar="TASK", help=tasks)
+    collect.add_argument("--out", type=Path, required=True, metavar="DATA")
+    collect.add_argument("--steps", type=count, help="how many to record (the task's default)")
+    collect.add_argument("--seed", type=seed, default=0)
+    spreading(collect)
+
+    train = command(commands, "train", "cli.learn:train", "train a model on demonstrations")
+    train.add_argument("data", type=Path, metavar="DATA")
+    train.add_argument("--out", type=Path, required=True, metavar="DIR")
+    train.add_argument("--task", help=f"{tasks} (the one that `collect` noted in the data)")
+    train.add_argument("--objective", choices=["diffusion", "flow"], default="diffusion")
+    train.add_argument("--steps", type=count, help="optimiser steps (the task's default)")
+    train.add_argument("--batch", type=count, help="samples in a step (the task's default)")
+    train.add_argument("--seed", type=seed, default=0)
+    train.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR")
+
+    kinds = commands.add_parser("import", help="convert a foreign checkpoint").add_subparsers(
+        required=True, metavar="KIND"
+    )
+    diffuser = command(kinds, "diffuser", "cli.learn:import_diffuser", "convert a Diffuser checkpoint")
+    diffuser.add_argument("state", type=Path, metavar="STATE.pt")
+    diffuser.add_argument("--data", type=Path, required=True, help="its training set, which gives the normaliser")
+    diffuser.add_argument("--task", required=True)
+    diffuser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    diffuser.add_argument("--horizon", type=count, help="rows in a plan (Diffuser's for the task)")
+
+
+def _benchmarks(benches: Any) -> None:
+    benchmark(benches, "maze", "bench.maze:run", "the published Maze2D table", 100)

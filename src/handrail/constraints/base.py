@@ -1,0 +1,142 @@
+"""What every constraint is: a signed distance in physical units, and a bound on it between two points."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.constraints.track import Track
+from handrail.errors import InputError, unknown
+
+Curvature = Literal["lipschitz", "euclidean", "convex", "concave"]
+"""What is known of the distance along a straight line. The checker's bounds tighten with each:
+
+- `lipschitz`: it changes by at most `lipschitz` for each unit moved.
+- `euclidean`: also, where it is positive, it is the distance to a set of points.
+- `convex`: each value and gradient is a plane that lies nowhere above it.
+- `concave`: it is least at an end.
+"""
+
+
+class Constraint:
+    """A distance that must stay at or above `margin`, plus the robot's radius if the constraint is `geometric`.
+
+    A subclass implements `distance`, or `linearize` if it knows its gradient, and states `lipschitz`.
+
+    Args:
+        name: what reports call it.
+        margin: extra clearance.
+        on: the channels that it reads. Geometry defaults to x, y and z, or to the whole robot.
+        keep: "out" or "in".
+        velocity: moves it in a straight line from where it is at time 0.
+        track: rows `[t, x, y, ...]` that its centre, or its origin if it has none, passes through.
+    """
+
+    kind: ClassVar[str] = "constraint"
+    default_keep: ClassVar[str] = "out"
+    stacked: ClassVar[tuple[str, ...]] = ()
+    """The tensors that differ between constraints that can be evaluated as one. They gain a first axis."""
+
+    geometric: bool = True
+    """Whether it applies to the robot's body, not to bare channel values."""
+    dimension: int | None = None
+    lipschitz: float | None = None
+    curvature: Curvature = "lipschitz"
+    order: int = 0
+    """1 or 2 if it reads the channels' first or second differences in time, not their values."""
+    rounding: float = 16 * 2.0**-52
+    """The error of `distance` in float64, relative to the size of the numbers involved."""
+    magnitude: float = 0.0
+    """The size of its own numbers, for that error."""
+    notes: tuple[str, ...] = ()
+    """What a verdict on it does not cover. Reports repeat these."""
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        margin: float = 0.0,
+        on: Sequence[str] | None = None,
+        keep: str | None = None,
+        velocity: Any = None,
+        track: Any = None,
+    ) -> None:
+        if name is not None and not isinstance(name, str):
+            raise InputError(f"name must be text, not {name!r:.60}")
+        self.name = name
+        self.margin = validate.number("margin", margin, 0)
+        self.on = None if on is None else validate.names("on", on)
+        self.keep = self.default_keep if keep is None else keep
+        if self.keep not in ("in", "out"):
+            raise unknown("keep", keep, ("in", "out"))
+        if self.on and self.dimension and len(self.on) != self.dimension:
+            raise InputError(f"on names {len(self.on)} channels, but the {self.kind} has {self.dimension} dimensions")
+        self.track = Track.of(
+            velocity, track, self.dimension or len(self.on or ()) or None, getattr(self, "center", None)
+        )
+
+    def distance(self, points: Tensor) -> Tensor:
+        """The signed distance (...) at `points` (..., dimension): positive on the allowed side. It may err low."""
+        if type(self).linearize is Constraint.linearize:
+            raise NotImplementedError(f"{type(self).__name__} must implement distance or linearize")
+        return self.linearize(points)[0]
+
+    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """`distance` and its gradient (..., dimension)."""
+
+        def total(x: Tensor) -> tuple[Tensor, Tensor]:
+            value = self.distance(x)
+            return value.sum(), value
+
+        gradient, value = torch.func.grad(total, has_aux=True)(points)
+        return value, gradient.nan_to_num(0.0, 0.0, 0.0)
+
+    def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+        """`distance` at full precision, for the checker; with the gradient if the curvature is convex."""
+        return self.linearize(points) if self.curvature == "convex" else (self.distance(points), None)
+
+    def barrier(self, points: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+        """The barrier h of the QP methods and its gradient. Where h >= 0, the distance is at least `padding`."""
+        value, gradient = self.linearize(points)
+        return value - padding, gradient
+
+    def parts(self) -> list["Constraint"]:
+        """The simpler constraints that together make this one. Each is a row of its own in a QP."""
+        return [self]
+
+    def fault(self) -> str | None:
+        """Why nothing can be proved against this constraint now, if so."""
+        if self.lipschitz is None and self.curvature in ("lipschitz", "euclidean"):
+            return "it has no Lipschitz bound, so nothing is known between waypoints"
+        return None
+
+    def stack_key(self) -> Hashable:
+        """Equal for constraints that can be evaluated as one."""
+        if not vars(type(self)).get("stacked") or self.track:
+            return id(self)
+        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding
+
+    def stack(self, members: Sequence[Self]) -> Self:
+        """One constraint that gives a distance for each of `members`, along the last axis."""
+        if len(members) == 1:
+            return self
+        joined = copy.copy(self)
+        for field in self.stacked:
+            setattr(joined, field, torch.stack([getattr(member, field) for member in members]))
+        return joined
+
+    def to(self, like: Tensor) -> Self:
+        """A copy whose real tensors have the dtype of `like`, and all of whose tensors are on its device."""
+        moved = copy.copy(self)
+        for field, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(moved, field, value.to(like.device, like.dtype if value.is_floating_point() else None))
+        return moved
+
+    def inherit(self, part: "Constraint") -> "Constraint":
+        """Give a part of this constraint its name, margin and motion."""
+        part.name, part.margin, part.track, part.geometric = self.name, self.margin, self.track, self.geometric
+        return part

@@ -1,0 +1,128 @@
+"""Scene files: TOML, or the same keys in JSON."""
+
+import inspect
+import json
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, get_args
+
+from handrail.constraints import Constraint
+from handrail.errors import InputError, unknown
+from handrail.robots.body import Disc
+from handrail.scene import MAX_CONSTRAINTS, Scene
+from handrail.tasks import MAP_SUFFIXES
+
+FORMAT = 1
+MAX_BYTES = 64 * 2**20
+KEYS = ("format", "task", "start", "goal", "walls", "steps", "robot", "constraint")
+TYPES = {
+    "ball": "handrail.constraints:Ball",
+    "box": "handrail.constraints:Box",
+    "halfspace": "handrail.constraints:HalfSpace",
+    "limit": "handrail.constraints:Limit",
+    "speed": "handrail.constraints:Speed",
+    "acceleration": "handrail.constraints:Acceleration",
+    "grid": "handrail.constraints:Grid",
+    "map": "handrail.io.maps:read_map",
+    "cloud": "handrail.clouds.files:read_cloud",
+    "depth": "handrail.clouds.files:read_depth",
+}
+"""What builds each type of constraint. Its parameters are the table's keys, and those that take a `Path`
+are relative to the scene."""
+ROBOTS = dict.fromkeys(("urdf", "mjcf"), "handrail.robots.files:read_robot")
+"""What builds a robot whose table has the given key. A table with none of them is a disc."""
+
+
+def read_scene(path: Path) -> Scene:
+    """The scene in a file. An error starts with the file's name."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a scene file holds at most {MAX_BYTES // 2**20} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        is_json = path.suffix.lower() == ".json"
+        return build_scene(
+            json.loads(text, object_pairs_hook=_distinct) if is_json else tomllib.loads(text), path.parent
+        )
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def build_scene(content: Any, folder: Path) -> Scene:
+    """The scene that a file's keys describe."""
+    keys = _table("a scene", content)
+    for key in keys:
+        if key not in KEYS:
+            raise unknown("key", key, KEYS)
+    if (version := keys.pop("format", FORMAT)) != FORMAT:
+        raise InputError(f"the scene has format {version!r:.20}, and this release reads format {FORMAT}")
+    tables = keys.pop("constraint", [])
+    if not isinstance(tables, list) or len(tables) > MAX_CONSTRAINTS:
+        raise InputError(f"constraint must be a list of at most {MAX_CONSTRAINTS:,} tables: write [[constraint]]")
+    if "robot" in keys:
+        table = _table("robot", keys.pop("robot"))
+        builder = next((resolve_name(ROBOTS[key]) for key in ROBOTS if key in table), Disc)
+        keys["robot"] = _call("robot", builder, table, folder, [*ROBOTS]) if table else None
+    if isinstance(task := keys.get("task"), str) and Path(task).suffix.lower() in MAP_SUFFIXES:
+        keys["task"] = str(folder / task)
+    return Scene([_constraint(f"constraint {i}", table, folder) for i, table in enumerate(tables, 1)], **keys)
+
+
+def parameters(builder: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The keys that a builder takes. One with `**common` also takes those of every constraint."""
+    own = inspect.signature(builder).parameters
+    named = {key: value for key, value in own.items() if value.kind != value.VAR_KEYWORD}
+    return named if len(named) == len(own) else {**inspect.signature(Constraint).parameters, **named}
+
+
+def _constraint(where: str, content: Any, folder: Path) -> Constraint:
+    table = _table(where, content)
+    if "type" not in table:
+        raise InputError(f"{where} has no type. Choices: {', '.join(TYPES)}")
+    kind = table.pop("type")
+    known = str(kind).replace("-", "").replace("_", "")
+    if known not in TYPES:
+        raise InputError(f"{where}: {unknown('type', kind, TYPES)}")
+    return _call(f"{where} ({kind})", resolve_name(TYPES[known]), table, folder, [])
+
+
+def _call(where: str, builder: Callable[..., Any], table: dict[str, Any], folder: Path, hints: list[str]) -> Any:
+    accepted = parameters(builder)
+    try:
+        for key, value in table.items():
+            if key not in accepted:
+                raise unknown("key", key, dict.fromkeys([*accepted, *hints]))
+            annotation = accepted[key].annotation
+            if isinstance(value, str) and Path in (annotation, *get_args(annotation)):
+                table[key] = folder / value
+            elif annotation in (Path, str | Path, Path | None, str | Path | None) and not isinstance(value, Path):
+                raise InputError(f"{key} must be a path, not {value!r:.60}")
+        for key, parameter in accepted.items():
+            if parameter.default is parameter.empty and key not in table:
+                raise InputError(f"{key} is missing")
+        return builder(**table)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+
+
+def _table(what: str, content: Any) -> dict[str, Any]:
+    """A copy of a table with its keys, and its words from a fixed list, in lower case."""
+    if not isinstance(content, Mapping):
+        raise InputError(f"{what} must be a table of keys, not {content!r:.60}")
+    table = _distinct([(str(key).strip().lower(), value) for key, value in content.items()])
+    return {k: v.strip().lower() if k in ("type", "keep") and isinstance(v, str) else v for k, v in table.items()}
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The pairs as a table. JSON would let a repeated key silently drop constraints."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise InputError(f"the key {key!r} appears twice")
+        table[key] = value
+    return table

@@ -1,0 +1,1 @@
+"""Networks, model folders, data sets and training."""

@@ -1,0 +1,131 @@
+"""A trajectory model: a network that predicts the clean sample, and what its samples mean."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from handrail.errors import InputError, require, unknown
+from handrail.io.atomic import replacing, write_json
+from handrail.models.mlp import ResidualMlp
+from handrail.models.unet import TemporalUnet
+from handrail.noise import CLEAN, Level, cosine_schedule
+from handrail.normalizer import Normalizer
+
+FORMAT = 1
+BUNDLED = Path(__file__).parent.parent / "bundled"
+NETWORKS: dict[str, type[nn.Module]] = {"unet": TemporalUnet, "mlp": ResidualMlp}
+OBJECTIVES = ("diffusion", "flow")
+
+
+@dataclass
+class Config:
+    """The content of `config.json`."""
+
+    network: dict[str, Any]
+    """`type`, one of `NETWORKS`, and the arguments of that class."""
+    channels: list[str]
+    low: list[float]
+    high: list[float]
+    """Samples are scaled to [-1, 1] by these limits."""
+    horizon: int
+    dt: float
+    """Seconds between rows."""
+    objective: str = "diffusion"
+    steps: int = 256
+    """The length of the cosine schedule, or the number of Euler steps of a flow."""
+    pinned_rows: list[int] = field(default_factory=list)
+    pinned_channels: list[str] = field(default_factory=list)
+    """These entries are given, not generated. A network with a `condition` also gets them as that."""
+    task: str | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+    """How the weights were made, for the record."""
+
+
+class Model(nn.Module):
+    """A denoiser with its noise schedule and normaliser."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        arguments = dict(config.network)
+        kind = arguments.pop("type")
+        if kind not in NETWORKS:
+            raise unknown("network", kind, NETWORKS)
+        if config.objective not in OBJECTIVES:
+            raise unknown("objective", config.objective, OBJECTIVES)
+        self.config = config
+        self.network = NETWORKS[kind](channels=len(config.channels), **arguments)
+        self.normalizer = Normalizer.from_limits(config.low, config.high)
+        pinned = torch.zeros(config.horizon, len(config.channels), dtype=torch.bool)
+        for name in config.pinned_channels:
+            pinned[config.pinned_rows, config.channels.index(name)] = True
+        self.pinned: Tensor
+        self.known: Tensor
+        self.register_buffer("pinned", pinned, persistent=False)
+        self.register_buffer("known", pinned.flatten().nonzero()[:, 0], persistent=False)
+
+    def forward(self, sample: Tensor, time: Tensor) -> Tensor:
+        """The clean estimate of `sample` (batch, horizon, channel) at the steps `time` (batch,)."""
+        condition = sample.flatten(1)[:, self.known] if self.config.network.get("condition") else None
+        return self.network(sample, time, condition)
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        """The noise level of each step, the cleanest first."""
+        steps = self.config.steps
+        if self.config.objective == "flow":
+            return [Level.flow((i + 1) / steps) for i in range(steps)]
+        return [Level.diffusion(alpha) for alpha in cosine_schedule(steps).tolist()]
+
+    def level(self, time: int) -> Level:
+        """The noise level of a step; -1 is the clean end."""
+        return self.levels[time] if time >= 0 else CLEAN
+
+    def save(self, folder: str | Path, half: bool = False) -> None:
+        """Write `config.json` and `model.safetensors`; `half` stores the weights in half precision."""
+        weights = {k: (v.half() if half else v).cpu().contiguous() for k, v in self.network.state_dict().items()}
+        with replacing(Path(folder) / "model.safetensors") as scratch:
+            save_file(weights, scratch)
+            scratch.chmod(0o644)
+        write_json(Path(folder) / "config.json", {"format": FORMAT, **asdict(self.config)})
+
+    @classmethod
+    def load(cls, name: str | Path) -> "Model":
+        """Load a bundled name, a folder or a Hugging Face id. No code in the files is run."""
+        folder = locate(name)
+        try:
+            stored = json.loads((folder / "config.json").read_bytes())
+            version = stored.pop("format", None)
+            if version != FORMAT:
+                raise InputError(f"its config.json has format {version}, and this release reads format {FORMAT}")
+            with torch.random.fork_rng([]):
+                model = cls(Config(**stored))
+            model.network.load_state_dict(load_file(folder / "model.safetensors"))
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"{name} is not a Handrail model: {' '.join(str(error).split())[:200]}") from error
+        return model.eval().requires_grad_(False)
+
+
+def locate(name: str | Path) -> Path:
+    """The folder that a model's name stands for, downloaded if it is a Hugging Face id."""
+    bundled = sorted(path.name for path in BUNDLED.iterdir() if path.is_dir())
+    if (Path(name) / "config.json").is_file():
+        return Path(name)
+    if str(name) in bundled:
+        return BUNDLED / name
+    if Path(name).exists():
+        raise InputError(f"{name} is not a model folder: it holds no config.json")
+    owner, _, repository = str(name).partition("/")
+    if not repository or "/" in repository or not owner.strip(".") or Path(owner).exists():
+        raise unknown("model", str(name), bundled)
+    hub = require("huggingface_hub", "hub")
+    try:
+        return Path(hub.snapshot_download(str(name), allow_patterns=["*config.json", "*model.safetensors"]))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{name} is neither a folder nor a Hugging Face model that could be fetched") from error

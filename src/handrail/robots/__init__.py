@@ -1,0 +1,1 @@
+"""The bodies that geometric constraints act on."""

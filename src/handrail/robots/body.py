@@ -1,0 +1,48 @@
+"""A robot's body: a disc or sphere round a point, or spheres carried by joints."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from handrail import validate
+from handrail.constraints import Constraint
+
+
+@dataclass(frozen=True)
+class Disc:
+    """A disc or sphere centred on the position channels."""
+
+    radius: float = 0.0
+
+    def __post_init__(self) -> None:
+        validate.number("the robot's radius", self.radius, 0)
+
+
+class Linkage(ABC):
+    """Spheres whose centres are a smooth function of some channels. Its methods follow their input's dtype and device."""
+
+    channels: tuple[str, ...]
+    radii: Tensor
+    """(sphere,)"""
+    labels: tuple[str, ...]
+    """What a report calls each sphere: its link."""
+
+    @abstractmethod
+    def centers(self, joints: Tensor) -> Tensor:
+        """The centres (..., sphere, 3) at `joints` (..., channel)."""
+
+    @abstractmethod
+    def linearize(self, joints: Tensor) -> tuple[Tensor, Tensor]:
+        """The centres, and their Jacobian (..., sphere, 3, channel)."""
+
+    @abstractmethod
+    def sag(self, start: Tensor, end: Tensor) -> Tensor:
+        """A bound (..., sphere) on how far each centre strays while the joints go straight from `start` to `end`.
+
+        It is measured from the point that has gone the same share of the way along the centre's chord.
+        """
+
+    def constraints(self) -> list[Constraint]:
+        """What the robot itself demands: joint limits, speed limits, no self-collision."""
+        return []

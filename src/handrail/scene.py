@@ -1,0 +1,91 @@
+"""A scene: constraints, a robot and, for a planner, a start and a goal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from handrail import validate
+from handrail.constraints import Constraint
+from handrail.errors import InputError
+from handrail.robots.body import Disc, Linkage
+
+if TYPE_CHECKING:
+    from handrail.tasks.base import Task
+
+MAX_CONSTRAINTS = 100_000
+
+
+@dataclass
+class Scene:
+    """What must be obeyed. Change `constraints` freely: each check and each plan reads them anew.
+
+    Args:
+        robot: by default the task's disc or, with no task, a point.
+        task: the name of a task, or the path of a map for the maze's ball to roll on.
+        walls: whether the task's own walls count.
+        steps: the length of an episode, for a task that runs in closed loop.
+    """
+
+    constraints: list[Constraint] = field(default_factory=list)
+    robot: Disc | Linkage | None = None
+    start: Sequence[float] | None = None
+    goal: Sequence[float] | None = None
+    task: str | None = None
+    walls: bool = True
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        self.constraints = list(self.constraints)
+        if len(self.constraints) > MAX_CONSTRAINTS:
+            raise InputError(f"a scene holds at most {MAX_CONSTRAINTS:,} constraints, not {len(self.constraints):,}")
+        for item in self.constraints:
+            if not isinstance(item, Constraint):
+                raise InputError(f"{item!r:.60} is not a constraint; wrap a function in handrail.Function")
+        if not isinstance(self.robot, Disc | Linkage | None):
+            raise InputError(f"robot must be a Disc or a Linkage, not {self.robot!r:.60}")
+        self.start = None if self.start is None else validate.vector("start", self.start).tolist()
+        self.goal = None if self.goal is None else validate.vector("goal", self.goal).tolist()
+        validate.flag("walls", self.walls)
+        if self.steps is not None:
+            validate.integer("steps", self.steps, 1, 10_000_000)
+        self.setting  # noqa: B018 - an unknown task fails here, not at first use
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Scene":
+        """Read a TOML or JSON scene. Paths in it are relative to it."""
+        from handrail.io.scene import read_scene
+
+        return read_scene(Path(path))
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any], folder: str | Path = ".") -> "Scene":
+        """Build a scene from the keys of a scene file."""
+        from handrail.io.scene import build_scene
+
+        return build_scene(content, Path(folder))
+
+    @property
+    def setting(self) -> "Task | None":
+        """The task that `task` names."""
+        from handrail.tasks import get_task
+
+        return None if self.task is None else get_task(self.task)
+
+    @property
+    def body(self) -> Disc | Linkage:
+        """The robot, with the default filled in."""
+        return self.robot or (task.robot if (task := self.setting) else Disc())
+
+    def everything(self) -> list[Constraint]:
+        """Its own constraints, then the task's walls, then the robot's limits."""
+        task, body = self.setting, self.body
+        walls = task.walls() if task and self.walls else []
+        return [*self.constraints, *walls, *(body.constraints() if isinstance(body, Linkage) else [])]
+
+    def notes(self) -> tuple[str, ...]:
+        """What a verdict in this scene does not cover."""
+        unchecked = (
+            ["The task's walls are unchecked."] if not self.walls and (task := self.setting) and task.walls() else []
+        )
+        return tuple(dict.fromkeys([*unchecked, *(note for item in self.everything() for note in item.notes)]))

@@ -1,0 +1,60 @@
+"""Checks on the values that users pass in. Each returns the clean value or names what is wrong with it."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.errors import InputError
+
+LARGEST = 1e100
+"""Beyond this, squares and products of coordinates would leave the range of float64."""
+
+
+def number(what: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:
+    """A finite number that is at least `least`, or above it if `strict`."""
+    if isinstance(value, Tensor) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= LARGEST:
+        raise InputError(f"{what} must be a finite number, not {value!r:.60}")
+    if float(value) < least or (strict and value == least):
+        raise InputError(f"{what} must be {'above' if strict else 'at least'} {least:g}, not {value!r}")
+    return float(value)
+
+
+def integer(what: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
+    """A whole number within bounds."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r:.60}")
+    return int(value)
+
+
+def vector(what: str, value: Any, size: int | None = None) -> Tensor:
+    """A list of finite numbers, as float64."""
+    items = value.tolist() if isinstance(value, Tensor | np.ndarray) else value
+    if not isinstance(items, list | tuple) or not items:
+        raise InputError(f"{what} must be a list of numbers, not {value!r:.60}")
+    if size is not None and len(items) != size:
+        raise InputError(f"{what} must have {size} numbers, not {len(items)}")
+    return torch.tensor([number(f"each entry of {what}", item) for item in items], dtype=torch.float64)
+
+
+def names(what: str, value: Any) -> tuple[str, ...]:
+    """One name or several distinct ones."""
+    items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | dict) else (value,)
+    if not items or not all(isinstance(item, str) and item for item in items):
+        raise InputError(f"{what} must be a list of channel names, not {value!r:.60}")
+    if len(set(items)) < len(items):
+        raise InputError(f"{what} names a channel twice: {', '.join(items)}")
+    return items
+
+
+def flag(what: str, value: Any) -> bool:
+    """True or false, and nothing that merely counts as one."""
+    if not isinstance(value, bool):
+        raise InputError(f"{what} must be true or false, not {value!r:.60}")
+    return value
