@@ -18,10 +18,18 @@ class Demonstrations:
     """(steps, channel), each row an action and then the observation that it was taken in."""
     ends: NDArray[np.int64]
     """The index after each episode's last row."""
+    actions: int = 0
+    """How many of the first channels are the action."""
+    rewards: NDArray[np.float32] | None = None
+    """(steps,)"""
+    failed: NDArray[np.bool_] | None = None
+    """(episode,): whether it ended in a terminal state, such as a fall, and was not merely cut off."""
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.rows).all():
             raise InputError(f"row {int(np.argmin(np.isfinite(self.rows).all(1)))} of the data holds NaN or infinity")
+        if not len(self.ends) or self.ends[-1] != len(self.rows) or (np.diff(self.ends, prepend=0) < 0).any():
+            raise InputError(f"the episode ends must rise to the number of rows, {len(self.rows)}")
 
 
 class Windows:
@@ -38,5 +46,12 @@ class Windows:
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
         """`count` random windows, (count, horizon, channel), in physical units."""
-        chosen = self.starts[torch.randint(len(self.starts), (count,), generator=generator)]
-        return self.rows[chosen[:, None] + self.offsets]
+        return self.at(self.choose(count, generator))
+
+    def choose(self, count: int, generator: torch.Generator) -> Tensor:
+        """The first rows of `count` random windows."""
+        return self.starts[torch.randint(len(self.starts), (count,), generator=generator)]
+
+    def at(self, starts: Tensor) -> Tensor:
+        """The windows that begin at these rows."""
+        return self.rows[starts[:, None] + self.offsets]

@@ -28,17 +28,36 @@ class Block(nn.Module):
         return self.second(self.first(x) + self.shift(embedding)[..., None]) + self.skip(x)
 
 
-class Stage(nn.Module):
-    """The blocks of one resolution, then the layer that leaves it."""
+class Attention(nn.Module):
+    """Linear attention along time with four heads of 32, after a norm over channels and round a skip."""
 
-    def __init__(self, inputs: int, outputs: int, blocks: int, embed: int, activation: str, resize: nn.Module) -> None:
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.enter = nn.Conv1d(width, 3 * 128, 1, bias=False)
+        self.leave = nn.Conv1d(128, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.enter(self.norm(x.mT).mT).unflatten(1, (3, 4, 32)).unbind(1)
+        return x + self.leave((value @ key.softmax(-1).mT @ query).flatten(1, 2) * 32**-0.5)
+
+
+class Stage(nn.Module):
+    """The blocks of one resolution, with attention after the first `attend` of them, then the layer that leaves it."""
+
+    def __init__(
+        self, inputs: int, outputs: int, blocks: int, embed: int, activation: str, resize: nn.Module, attend: int = 0
+    ) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(Block(outputs if i else inputs, outputs, embed, activation) for i in range(blocks))
+        self.attend, self.attention = attend, Attention(outputs) if attend else nn.Identity()
         self.resize = resize
 
     def forward(self, x: Tensor, embedding: Tensor) -> tuple[Tensor, Tensor]:
-        for block in self.blocks:
+        for done, block in enumerate(self.blocks, 1):
             x = block(x, embedding)
+            if done == self.attend:
+                x = self.attention(x)
         return self.resize(x), x
 
 
@@ -58,19 +77,22 @@ class TemporalUnet(nn.Module):
         patch: int = 1,
         activation: str = "mish",
         condition: int = 0,
+        attention: bool = False,
     ) -> None:
         super().__init__()
         self.patch = patch
         self.embedding = Embedding(embed, condition, activation)
         self.activation = ACTIVATIONS[activation]()
-        shared = (blocks, embed, activation)
+        shared, attend = (blocks, embed, activation), blocks * attention
         sizes = list(pairwise([channels * patch, *widths]))
         self.downs = nn.ModuleList(
-            Stage(a, b, *shared, nn.Conv1d(b, b, 3, 2, 1) if i < len(sizes) - 1 else nn.Identity())
+            Stage(a, b, *shared, nn.Conv1d(b, b, 3, 2, 1) if i < len(sizes) - 1 else nn.Identity(), attend)
             for i, (a, b) in enumerate(sizes)
         )
-        self.middle = Stage(widths[-1], widths[-1], *shared, nn.Identity())
-        self.ups = nn.ModuleList(Stage(2 * b, a, *shared, nn.ConvTranspose1d(a, a, 4, 2, 1)) for a, b in sizes[:0:-1])
+        self.middle = Stage(widths[-1], widths[-1], *shared, nn.Identity(), int(attention))
+        self.ups = nn.ModuleList(
+            Stage(2 * b, a, *shared, nn.ConvTranspose1d(a, a, 4, 2, 1), attend) for a, b in sizes[:0:-1]
+        )
         self.head = nn.Sequential(
             convolution(widths[0], widths[0], activation), nn.Conv1d(widths[0], channels * patch, 1)
         )

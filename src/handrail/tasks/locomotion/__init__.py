@@ -1,0 +1,1 @@
+"""Hopper and Walker2d, replanned at every step."""
