@@ -1,0 +1,60 @@
+"""Runs a policy on a thread of its own, so that even a stalled network cannot delay the fallback."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from time import perf_counter
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+RESERVE = 0.006
+"""The seconds kept for waking up: Python lets another thread run for 5 ms before it takes the interpreter back."""
+
+
+class Worker:
+    """One thread, so that a policy that is still busy with a late chunk is never entered twice."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1, "handrail")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Worker, ()
+
+    def run(self, job: Callable[[], T], device: torch.device, start: float, seconds: float) -> T | None:
+        """The result of `job`, or None if it is not there `seconds` after `start`."""
+        future = self._pool.submit(in_these_modes(job, device))
+        try:
+            future.exception(max(start + seconds - min(RESERVE, seconds / 3) - perf_counter(), 0.0))
+        except TimeoutError:
+            future.cancel()
+            return None
+        return future.result()
+
+    def close(self) -> None:
+        """Wait for a late chunk to end."""
+        self._pool.shutdown(cancel_futures=True)
+
+
+def in_these_modes(job: Callable[[], T], device: torch.device) -> Callable[[], T]:
+    """`job` under this thread's inference mode, gradient mode and CUDA stream, and its autocast."""
+    inference, gradients = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+    stream, cast = torch.cuda.current_stream(device) if device.type == "cuda" else None, same_autocast(job, device)
+
+    def run() -> T:
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(inference))
+            stack.enter_context(torch.set_grad_enabled(gradients))
+            if stream is not None:
+                stack.enter_context(torch.cuda.stream(stream))
+            return cast()
+
+    return run
+
+
+def same_autocast(function: Callable[..., T], device: torch.device) -> Callable[..., T]:
+    """`function` under the autocast that is in force now."""
+    if not torch.is_autocast_enabled(device.type):
+        return function
+    return torch.autocast(device.type, torch.get_autocast_dtype(device.type))(function)

@@ -1,0 +1,153 @@
+"""A drop-in for diffusers' DDPM, DDIM and flow Euler schedulers."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from handrail.errors import InputError
+from handrail.hosts.chunk import Chunk
+from handrail.hosts.deadline import same_autocast
+from handrail.hosts.state import Guard
+from handrail.methods.base import Step
+from handrail.noise import CLEAN, Level, Transition
+
+DDPM, DDIM, FLOW = SCHEDULERS = ("DDPMScheduler", "DDIMScheduler", "FlowMatchEulerDiscreteScheduler")
+
+
+class Renoised(Transition):
+    """A stochastic flow's step: all of the next sample's noise is new."""
+
+    @property
+    def variance(self) -> float:
+        return self.target.noise**2
+
+
+class SchedulerHost:
+    """Steers the steps of one scheduler.
+
+    Inside a policy's guarded call it serves that call's chunk. Otherwise it starts its own with `begin`, given the
+    first sample, and finishes it at the last step.
+    """
+
+    def __init__(self, scheduler: Any, guard: Guard, begin: Callable[[Tensor], Chunk] | None = None) -> None:
+        self.kind = next((cls.__name__ for cls in type(scheduler).__mro__ if "step" in vars(cls)), None)
+        if self.kind not in SCHEDULERS:
+            raise InputError(f"{type(scheduler).__name__} is not supported. Choices: {', '.join(SCHEDULERS)}")
+        if self.kind == FLOW and scheduler.config.get("invert_sigmas"):
+            raise InputError(f"{FLOW} is not supported with invert_sigmas")
+        self.scheduler, self.guard, self.begin = scheduler, guard, begin
+        self.__signature__ = inspect.signature(scheduler.step)  # pipelines look for eta and generator in it
+        self.network_call: tuple[Callable[..., Tensor], tuple, dict] | None = None
+        self._own: tuple[Chunk, int] | None = None
+        self._timesteps: Tensor | None = None
+        self._levels: dict[float, tuple[int, Level, Level]] = {}
+
+    def watch(self, network: torch.nn.Module) -> None:
+        """Keep the arguments of each call of `network`, so that a method can call it again."""
+        self.guard.patch(network, "forward", partial(self._forward, network.forward))
+
+    def _forward(self, forward: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        self.network_call = forward, args, kwargs
+        return forward(*args, **kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        chunk = self.guard.drawing
+        if self.guard.removed or (chunk is None and self.begin is None):
+            return self.scheduler.step(*args, **kwargs)
+        given = dict(zip(self.__signature__.parameters, args, strict=False), **kwargs)
+        if given.get("per_token_timesteps") is not None:
+            raise InputError(f"{FLOW} is not supported with per_token_timesteps")
+        result = self.scheduler.step(*args, **kwargs)
+        sample, (index, transition) = given["sample"], self._transition(given)
+        clean = transition.source.clean(given["model_output"], sample, "flow") if self.kind == FLOW else result[1]
+        step = Step(sample, result[0], clean, transition, index, len(self.scheduler.timesteps))
+        if self.network_call is not None:
+            step.denoise = same_autocast(partial(self._denoise, sample, transition.source), sample.device)
+        steered = self._alone(step) if chunk is None else chunk.steer(step)
+        if isinstance(result, tuple):
+            return steered, *result[1:]
+        if steered is not step.proposed:
+            result.prev_sample = steered
+        return result
+
+    def _alone(self, step: Step) -> Tensor:
+        assert self.begin is not None
+        chunk = self._own[0] if self._own and self._own[1] == step.index + 1 else self.begin(step.sample)
+        self._own = (chunk, step.index) if step.index else None
+        steered = chunk.steer(step)
+        if step.index:
+            return steered
+        if chunk.pinned is not None:  # the caller writes these back after every step
+            steered = torch.where(chunk.pinned, step.sample.to(steered), steered)
+        return self.guard.run(chunk, lambda: steered)
+
+    def _transition(self, given: dict[str, Any]) -> tuple[int, Transition]:
+        """How many steps follow the one just made, and its levels."""
+        scheduler = self.scheduler
+        if self.kind == FLOW:
+            done = scheduler.step_index
+            levels = map(Level.flow, scheduler.sigmas[done - 1 : done + 1].tolist())
+            kind = Renoised if scheduler.config.get("stochastic_sampling") else Transition
+            return len(scheduler.timesteps) - done, kind(next(levels), next(levels))
+        if scheduler.timesteps is not self._timesteps:
+            self._read_schedule()
+        if (time := float(given["timestep"])) not in self._levels:
+            raise InputError(f"timestep {time:g} is not one of the scheduler's timesteps")
+        index, source, target = self._levels[time]
+        return index, Transition(source, target, 1.0 if self.kind == DDPM else given.get("eta", 0.0))
+
+    def _read_schedule(self) -> None:
+        scheduler = self.scheduler
+        times, alphas = scheduler.timesteps.tolist(), scheduler.alphas_cumprod.tolist()
+        following, end = [*times[1:], -1], CLEAN
+        if self.kind == DDIM:
+            following = [time - len(alphas) // scheduler.num_inference_steps for time in times]
+            end = Level.diffusion(float(scheduler.final_alpha_cumprod))
+        self._timesteps = scheduler.timesteps
+        self._levels = {
+            time: (len(times) - 1 - i, Level.diffusion(alphas[time]), Level.diffusion(alphas[to]) if to >= 0 else end)
+            for i, (time, to) in enumerate(zip(times, following, strict=True))
+        }
+
+    def _denoise(self, seen: Tensor, level: Level, sample: Tensor) -> Tensor:
+        assert self.network_call is not None
+        forward, args, kwargs = self.network_call
+        if not any(value is seen for value in (*args, *kwargs.values())):
+            raise InputError("this policy changes the sample before its network sees it, so no method can call that")
+        output = forward(
+            *(sample if value is seen else value for value in args),
+            **{key: sample if value is seen else value for key, value in kwargs.items()},
+        )
+        return level.clean(output, sample, "flow" if self.kind == FLOW else self.scheduler.config.prediction_type)
+
+
+class GuardedScheduler:
+    """Stands for a scheduler in every way, except that `step` is steered and `guard` holds the reports."""
+
+    step: SchedulerHost
+    guard: Guard
+
+    def __init__(self, host: SchedulerHost) -> None:
+        vars(self).update(step=host, guard=host.guard)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "step" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.step.scheduler, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.step.scheduler, name, value)
+
+    def __len__(self) -> int:
+        return len(self.step.scheduler)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return object.__new__, (GuardedScheduler,), vars(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.step.scheduler)

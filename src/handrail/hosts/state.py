@@ -1,0 +1,157 @@
+"""What all hosts share: the settings, what changes between calls, and the latest reports."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.errors import InputError, unknown
+from handrail.hosts.chunk import Chunk
+from handrail.hosts.deadline import Worker
+from handrail.hosts.units import Units
+from handrail.hosts.verdict import OUTCOMES, GuardReport
+from handrail.methods.base import Method
+from handrail.scene import Scene
+from handrail.space import ACTIONS
+
+_DRAWING: ContextVar[Chunk | None] = ContextVar("drawing", default=None)
+_ABSENT = object
+
+
+@dataclass(eq=False)
+class Guard:
+    """Found at `.guard` on whatever `handrail.guard` returns. Set `scene`, `current` and `time` between calls."""
+
+    scene: Scene | Sequence[Scene]
+    """One scene, or one for each member of a batch. It is read anew for every chunk and every queued action."""
+    channels: Sequence[str]
+    method: Method
+    actions: str = "absolute"
+    current: Any = None
+    """Where the robot is, (channel,) or (batch, channel), or a function that says so."""
+    dt: float | None = None
+    time: float | Callable[[], float] | None = None
+    """What time it is in the scene, or a function that says so. Only moving constraints need it."""
+    clip: Any = None
+    """(low, high): the physical limits that actions are clipped to on their way to the robot."""
+    deadline: float | None = None
+    """The seconds that a chunk may take."""
+    keep_unsafe: bool = False
+    """Hand unsafe chunks over, marked so. Only for comparing methods in simulation."""
+    reports: list[GuardReport] = field(default_factory=list, init=False)
+    """One for each member of the latest batch."""
+    removed: bool = field(default=False, init=False)
+    _patches: list[tuple[Any, str, Any]] = field(default_factory=list, init=False, repr=False)
+    _worker: Worker = field(default_factory=Worker, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.channels = validate.names("channels", self.channels)
+        if self.actions not in ACTIONS:
+            raise unknown("kind of actions", self.actions, ACTIONS)
+        for name in ("dt", "deadline"):
+            if getattr(self, name) is not None:
+                validate.number(name, getattr(self, name), 0, strict=True)
+        if self.clip is not None:
+            ends = [_numbers("clip", end) for end in self.clip] if isinstance(self.clip, tuple | list) else []
+            if len(ends) != 2 or not (ends[0] <= ends[1]).all():
+                raise InputError(f"clip must be (low, high), not {self.clip!r:.60}")
+            self.clip = tuple(ends)
+
+    @property
+    def report(self) -> GuardReport | None:
+        """The latest report or, for a batch, the worst of them. None until a chunk is finished."""
+        return min(self.reports, key=lambda r: (r.safe, -OUTCOMES.index(r.outcome), r.clearance), default=None)
+
+    @property
+    def drawing(self) -> Chunk | None:
+        """The chunk that this thread is denoising."""
+        chunk = _DRAWING.get()
+        return chunk if chunk is not None and chunk.guard is self else None
+
+    def scenes(self, batch: int) -> list[tuple[slice, Scene]]:
+        """Each scene, with the members of a batch that are in it."""
+        if isinstance(self.scene, Scene):
+            return [(slice(None), self.scene)]
+        if not isinstance(self.scene, Sequence) or not all(isinstance(scene, Scene) for scene in self.scene):
+            raise InputError(f"scene must be a Scene or a list of them, not {self.scene!r:.60}")
+        if len(self.scene) != batch:
+            raise InputError(f"there are {len(self.scene)} scenes for a batch of {batch}")
+        return [(slice(i, i + 1), scene) for i, scene in enumerate(self.scene)]
+
+    def position(self, batch: int, observed: Tensor | None) -> Tensor | None:
+        """`current` or, without it, what the policy observes, as (batch, column)."""
+        given = observed if self.current is None else self.current() if callable(self.current) else self.current
+        if given is None:
+            return None
+        current = _numbers("the current position", given)
+        if current.shape[:-1] not in ((), (1,), (batch,)) or current.shape[-1:] < (len(self.channels),):
+            raise InputError(
+                f"the current position has shape {tuple(current.shape)}, "
+                f"for a batch of {batch} with {len(self.channels)} channels"
+            )
+        if not current.isfinite().all():
+            raise InputError("the current position holds NaN or infinity")
+        return current.expand(batch, -1)
+
+    def now(self) -> float | None:
+        """The time in the scene."""
+        time = self.time() if callable(self.time) else self.time
+        return None if time is None else validate.number("time", time)
+
+    def begin(
+        self, like: Tensor, units: Units, window: slice, observed: Tensor | None = None, pinned: Tensor | None = None
+    ) -> Chunk:
+        """Start a chunk of samples shaped `like`. That holds the values of any `pinned` entries."""
+        self.reports = []
+        return Chunk(self, like, units, window, observed, pinned)
+
+    def run(self, chunk: Chunk, draw: Callable[[], Tensor], start: float | None = None) -> Tensor:
+        """Finish the sample that `draw` denoises or, if the deadline comes first, give the hold."""
+
+        def job() -> tuple[Tensor, list[GuardReport]]:
+            token = _DRAWING.set(chunk)
+            try:
+                return chunk.finish(draw())
+            finally:
+                _DRAWING.reset(token)
+
+        if self.deadline is None:
+            sample, self.reports = job()
+            return sample
+        if chunk.current is None:
+            raise InputError("a deadline needs a position to hold: give the guard current=")
+        start = start or perf_counter()
+        held = chunk.hold(f"the deadline of {1000 * self.deadline:g} ms passed")
+        try:
+            sample, self.reports = self._worker.run(job, chunk.like.device, start, self.deadline) or held
+        finally:
+            chunk.abandoned = True
+        return sample
+
+    def patch(self, owner: Any, name: str, value: Any) -> None:
+        """Set an attribute of one object, until the guard is removed."""
+        self._patches.append((owner, name, vars(owner).get(name, _ABSENT)))
+        vars(owner)[name] = value
+
+    def remove(self) -> None:
+        """Leave the policy, scheduler or function as it was before it was guarded."""
+        self._worker.close()
+        self.removed, self.reports = True, []
+        while self._patches:
+            owner, name, before = self._patches.pop()
+            if before is _ABSENT:
+                del vars(owner)[name]
+            else:
+                vars(owner)[name] = before
+
+
+def _numbers(what: str, values: Any) -> Tensor:
+    try:
+        return torch.as_tensor(values, dtype=torch.float64, device="cpu").detach().clone()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{what} must be numbers, not {values!r:.60}") from error

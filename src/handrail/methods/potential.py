@@ -1,0 +1,138 @@
+"""Potential-field classifier guidance (Lin), and its two rivals: the same without the gate, and cost guidance."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.errors import InputError
+from handrail.methods.base import Method, Step
+from handrail.noise import Transition
+from handrail.problem import Problem
+
+REACH = 0.1
+"""The default distance at which a constraint starts to push, in the model's units."""
+
+
+@dataclass(frozen=True)
+class PotentialField(Method):
+    """Adds `scale * Σ * α(U) * F` to the mean of each step, with U and F taken at the noisy sample.
+
+        U = sum of ½ η (1/d − 1/d₀)² for d < d₀        F = −∇U        α(U) = sigmoid(2U − C)
+
+    The sum runs over waypoints, the robot's spheres and constraints; d is the clearance, floored. Below the floor F
+    keeps the size that it has there, so that a waypoint inside an obstacle is still pushed out.
+    """
+
+    scale: float = 0.03
+    C: float | str = 2.0
+    """A number, or "sup" for the supremum of U."""
+    gated: bool = True
+    reach: float | None = None
+    """d₀, in physical units. By default a tenth of the normaliser's largest scale."""
+    eta: float | None = None
+    """η. By default d₀², which frees U of units."""
+    floor: float = 0.5
+    """The least d, as a share of d₀."""
+
+    def __post_init__(self) -> None:
+        validate.number("scale", self.scale, 0)
+        if self.C != "sup":
+            validate.number('C, unless it is "sup",', self.C)
+        for name in ("reach", "eta"):
+            if getattr(self, name) is not None:
+                validate.number(name, getattr(self, name), 0, strict=True)
+        if validate.number("floor", self.floor, 0, strict=True) >= 1:
+            raise InputError(f"floor is a share of the reach, and must be below 1, not {self.floor}")
+
+    def score(self, sample: Tensor, problem: Problem) -> Tensor:
+        """α(U) F, which is half the gradient of log p(no collision), with respect to the sample's named columns."""
+        reach = self.reach or _reach(problem)
+        eta = self.eta or reach**2
+        margins, gradients, movable = _linearize(sample, problem)
+        inverse = 1 / margins.clamp(self.floor * reach, reach)
+        excess = (inverse - 1 / reach).masked_fill(margins >= reach, 0.0)
+        force = _pull_back(eta * excess * inverse**2, gradients, movable, problem)
+        if not self.gated:
+            return force
+        highest = excess.shape[1] * excess.shape[2] * eta / 2 * ((1 / self.floor - 1) / reach) ** 2
+        twice = eta * excess.square().sum((1, 2), keepdim=True)
+        return torch.sigmoid(twice - (highest if isinstance(self.C, str) else self.C)) * force
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        if not problem.columns:
+            return step.proposed
+        return problem.space.added(
+            step.proposed, self.scale * score_gain(step.transition) * self.score(step.sample, problem)
+        )
+
+
+@dataclass(frozen=True)
+class CostGuidance(Method):
+    """`A ← A − scale * ∇D(clean estimate)`, with the gradient taken through the denoiser, and no Σ.
+
+    D is the sum of `max(reach − clearance, 0)`, in the model's units.
+    """
+
+    needs_denoiser: ClassVar[bool] = True
+
+    scale: float = 0.3
+    reach: float | None = None
+    """In physical units. By default a tenth of the normaliser's largest scale."""
+
+    def __post_init__(self) -> None:
+        validate.number("scale", self.scale, 0)
+        if self.reach is not None:
+            validate.number("reach", self.reach, 0, strict=True)
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        if step.denoise is None:
+            raise InputError("cost guidance differentiates the network, which this host cannot call")
+        if not problem.columns:
+            return step.proposed
+        unit = _reach(problem)
+        margins, gradients, movable = _linearize(step.clean, problem)
+        descent = _pull_back((margins < (self.reach or unit)).to(margins) * (REACH / unit), gradients, movable, problem)
+        if descent.device.type == "cpu" and not descent.any():
+            return step.proposed
+        denoise, space = step.denoise, problem.space
+        through = torch.func.grad(lambda sample: (space.named(denoise(sample)) * descent).sum())(step.sample)
+        return space.added(step.proposed, self.scale * space.named(through).detach() * movable)
+
+
+def score_gain(transition: Transition) -> float:
+    """How far a step moves for each unit of score: Σ for DDPM, and else what the score does through the noise estimate.
+
+    A score g moves the clean estimate by `g noise² / signal`. That is unbounded at pure noise, so the gain stops at
+    `noise²`.
+    """
+    if transition.eta == 1 and (variance := transition.variance) > 0:
+        return variance
+    source, gain = transition.source, transition.clean_gain
+    return source.noise**2 * gain / max(source.signal, gain, 1e-30)
+
+
+def _reach(problem: Problem) -> float:
+    scale = problem.space.normalizer.scale
+    return REACH * (float((scale[..., problem.columns] if scale.ndim else scale).abs().max()) or 1.0)
+
+
+def _linearize(sample: Tensor, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    """The margins and gradients of the rows that are not past, and the mask of what may move."""
+    space = problem.space
+    states = space.states(sample)
+    times = space.times(states.shape[1], states.device)
+    ahead = states[:, space.first :], None if times is None else times[space.first :]
+    return *problem.linearize(*ahead), space.movable(states)
+
+
+def _pull_back(weights: Tensor, gradients: Tensor, movable: Tensor, problem: Problem) -> Tensor:
+    """The gradient of `sum(weights * margins)`, the weights held, with respect to the sample's named columns."""
+    terms, pad = weights[..., None] * gradients, torch.nn.functional.pad
+    if any(problem.orders):  # a rate's gradient is given at its last row; the rows before it get the differences
+        orders = torch.tensor(problem.orders, device=terms.device)[:, None]
+        for order in range(max(problem.orders)):
+            terms = torch.where(orders > order, terms - pad(terms[:, 1:], (0, 0, 0, 0, 0, 1)), terms)
+    return problem.space.pull_back(problem.spread(pad(terms.sum(2), (0, 0, problem.space.first, 0)))) * movable

@@ -1,0 +1,1 @@
+"""Push-T: a LeRobot policy pushes a T-shaped block to a goal, among keep-out zones."""
