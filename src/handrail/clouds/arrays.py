@@ -1,0 +1,50 @@
+"""Checks on the arrays that clouds and cameras are made from."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from handrail.errors import InputError
+
+LARGEST = 1e12
+"""A coordinate beyond this is a writer's mark for a missing value."""
+
+
+def numbers(what: str, value: Any) -> np.ndarray:
+    """A list, array or tensor as an array of real numbers, in its own dtype where NumPy has that."""
+    if isinstance(value, Tensor):
+        value = value.detach().cpu()
+        value = (value.double() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers, with rows of one length") from error
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{what} must be an array of numbers, not {value!r:.60}".replace("\n", " "))
+    return array
+
+
+def rigid(pose: Any) -> np.ndarray:
+    """A 4x4 or 3x4 rotation and translation, as a 4x4 matrix. None is the identity."""
+    matrix = np.eye(4) if pose is None else numbers("pose", pose).astype(np.float64)
+    if matrix.size not in (12, 16) or matrix.shape not in ((matrix.size,), (matrix.size // 4, 4)):
+        raise InputError(f"pose must be a 4x4 matrix, not of shape {matrix.shape}")
+    matrix = np.concatenate([matrix.reshape(-1, 4), [[0.0, 0.0, 0.0, 1.0]]])[:4]
+    if not (np.abs(matrix) <= LARGEST).all():
+        raise InputError("pose must hold finite numbers")
+    if np.abs(matrix[3] - (0, 0, 0, 1)).max() > 1e-6:
+        raise InputError("the last row of pose must be 0 0 0 1: it may be transposed")
+    turn = matrix[:3, :3]
+    if np.abs(turn.T @ turn - np.eye(3)).max() > 2e-2 or np.linalg.det(turn) < 0:
+        raise InputError("the first three columns of pose must be a rotation")
+    matrix[3] = 0, 0, 0, 1
+    return matrix
+
+
+def region(bounds: Any) -> np.ndarray:
+    """The least and greatest corners (2, 3) of a box. None is everywhere."""
+    corners = numbers("bounds", [[-LARGEST] * 3, [LARGEST] * 3] if bounds is None else bounds).astype(np.float64)
+    if corners.shape != (2, 3) or not (corners[0] < corners[1]).all():
+        raise InputError("bounds must be [[x, y, z], [x, y, z]]: the least corner, then the greatest")
+    return np.ascontiguousarray(corners.clip(-LARGEST, LARGEST))

@@ -1,0 +1,92 @@
+"""A pinhole depth camera."""
+
+from typing import Any
+
+import numpy as np
+
+from handrail import validate
+from handrail.clouds import pixels, voxels
+from handrail.clouds.arrays import LARGEST, numbers, rigid
+from handrail.errors import InputError
+
+MAX_PIXELS = 2**24
+FARTHEST = 1e4
+"""A reading beyond this many metres means that the ray met nothing."""
+
+
+class Camera:
+    """Turns depth images into points. A reading is the distance along the optical axis, not along the ray.
+
+    In an image, 0, NaN, a negative number and an integer type's largest value mean no reading. Infinity means that
+    the ray met nothing.
+
+    Args:
+        intrinsics: the 3x3 camera matrix, or `[fx, fy, cx, cy]`, in pixels. The first pixel's centre is (0, 0).
+        pose: the 4x4 matrix from the camera's frame (x right, y down, z forward) to the scene's.
+        scale: metres in a unit of the image. It must be given for images of integers, and is 1 for others.
+        noise: the standard deviation of a reading at 1 m. It is taken to grow with the square of the depth.
+    """
+
+    def __init__(self, intrinsics: Any, pose: Any = None, scale: float | None = None, noise: float = 0.002) -> None:
+        matrix = numbers("intrinsics", intrinsics).astype(np.float64)
+        if matrix.shape == (4,):
+            matrix = np.array([[matrix[0], 0, matrix[2]], [0, matrix[1], matrix[3]], [0, 0, 1]])
+        if matrix.shape not in ((9,), (3, 3)):
+            raise InputError(f"intrinsics must be a 3x3 matrix or [fx, fy, cx, cy], not of shape {matrix.shape}")
+        self.intrinsics = matrix = matrix.reshape(3, 3)
+        if (matrix[2] != (0, 0, 1)).any() or matrix[1, 0]:
+            raise InputError("intrinsics must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]: it may be transposed")
+        if not (np.abs(matrix) <= LARGEST).all() or min(matrix[0, 0], matrix[1, 1]) < 1:
+            raise InputError("intrinsics must be finite, with focal lengths of at least 1 pixel")
+        self.pose = rigid(pose)
+        self.scale = None if scale is None else validate.number("scale", scale, 0, strict=True)
+        if self.scale is not None and self.scale > 1:
+            raise InputError(f"scale is metres in a unit of depth, such as 0.001 for millimetres, not {scale!r}")
+        self.noise = validate.number("noise", noise, 0)
+
+    def points(self, depth: Any) -> np.ndarray:
+        """Every reading of an image as a point (n, 3) in the scene, unfiltered."""
+        frame = Frame(self, depth)
+        v, u = np.isfinite(frame.depth).nonzero()
+        z = frame.depth[v, u].astype(np.float64)
+        return np.stack([u * z, v * z, z, np.ones_like(z)], 1) @ frame.rays[:3].T
+
+
+class Frame:
+    """One image, in metres, and where the camera stood for it."""
+
+    def __init__(self, camera: Camera, depth: Any, pose: Any = None) -> None:
+        image = numbers("a depth image", depth)
+        image = image[..., 0] if image.ndim == 3 and image.shape[2] == 1 else image
+        if image.ndim != 2 or not 0 < image.size <= MAX_PIXELS:
+            raise InputError(
+                f"a depth image has shape (rows, columns) and 1 to {MAX_PIXELS:,} pixels, not {image.shape}"
+            )
+        whole = image.dtype.kind != "f"
+        if whole and camera.scale is None:
+            raise InputError("a depth image of integers needs scale: the metres in one unit, such as 0.001")
+        (rows, columns), (cx, cy) = image.shape, camera.intrinsics[:2, 2]
+        if not (0.1 * columns <= cx + 0.5 <= 0.9 * columns and 0.1 * rows <= cy + 0.5 <= 0.9 * rows):
+            raise InputError(f"the intrinsics, centred on ({cx:g}, {cy:g}), are not for an image of {columns}x{rows}")
+        self.framed = np.full((rows + 2, columns + 2), np.nan, np.float32)
+        self.depth = self.framed[1:-1, 1:-1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.multiply(image, np.float32(camera.scale or 1.0), out=self.depth, casting="unsafe")
+        self.framed[self.framed > FARTHEST] = np.inf
+        self.framed[self.framed <= 0] = np.nan
+        if whole:
+            self.depth[image == np.iinfo(image.dtype).max] = np.nan
+        lens = np.eye(4)
+        lens[:3, :3] = np.linalg.inv(camera.intrinsics)
+        self.rays = (camera.pose if pose is None else rigid(pose)) @ lens
+        self.width, self.noise = 1 / float(camera.intrinsics.diagonal()[:2].min()), camera.noise
+
+    def voxels(self, resolution: float, bounds: np.ndarray, speckle: int) -> tuple[np.ndarray, float]:
+        """The voxels of the surfaces within `bounds`, and the share of pixels that show a surface anywhere."""
+        spans = pixels.surfaces(self.framed, self.width, self.noise, speckle)
+        found = voxels.from_pixels(self.depth, spans, self.rays, self.width, self.noise, bounds, resolution)
+        return found, np.count_nonzero(spans[0] > 0) / self.depth.size
+
+    def sees_through(self, known: np.ndarray) -> np.ndarray:
+        """Whether it shows each of the `known` voxels to be empty now."""
+        return pixels.seen_through(known, self.framed, np.linalg.inv(self.rays), self.width, self.noise)

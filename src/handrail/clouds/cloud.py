@@ -1,0 +1,128 @@
+"""A point cloud as a constraint: keep out of a ball round each point."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.clouds import voxels
+from handrail.clouds.arrays import LARGEST, numbers
+from handrail.clouds.spacing import covering_radii
+from handrail.clouds.tree import Tree
+from handrail.constraints.base import Constraint
+from handrail.errors import InputError
+
+MAX_POINTS = 20_000_000
+PLENTY = 2**18
+"""A cloud with more points is thinned, unless its resolution is given."""
+NOTHING = 1e3
+"""The distance to a cloud with no points, in place of an infinity that methods could not compute with."""
+UNSEEN = "Space that the cloud does not show is unchecked: behind and inside objects, and out of the sensor's view."
+
+
+@dataclass
+class Contents:
+    """What every copy of a cloud shares."""
+
+    tree: Tree
+
+
+class Cloud(Constraint):
+    """Keeps out of a ball round each point. The distance to the balls is exact.
+
+    Args:
+        points: (..., 3). Those that are not finite are dropped.
+        radius: one number, or one for each point. By default each point's radius covers the gaps to its neighbours.
+        resolution: merges the points in each cube of this size into one ball that holds them all. 0 merges none.
+            By default only a cloud of more than 262,144 points is thinned.
+        reach: methods see no farther than this, which makes them faster. The checker always sees everything.
+    """
+
+    kind = "cloud"
+    dimension = 3
+    lipschitz = 1.0
+    curvature = "euclidean"
+    notes: tuple[str, ...] = (UNSEEN,)
+
+    def __init__(
+        self,
+        points: Any,
+        radius: Any = None,
+        resolution: float | None = None,
+        reach: float | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        if self.keep != "out":
+            raise InputError("a cloud has no inside to keep in")
+        self.reach = math.inf if reach is None else validate.number("reach", reach, 0, strict=True)
+        centers, radii = _valid(points, 0.0 if radius is None else radius)
+        self.magnitude = float(max(centers.max(initial=0), -centers.min(initial=0)) + radii.max(initial=0))
+        size = _fitting(centers) if resolution is None else validate.number("resolution", resolution, 0)
+        if size > self.magnitude * 2.0**-50:
+            tree = Tree(voxels.enclose(voxels.from_points(centers, radii, size)))
+        else:
+            tree = Tree(np.column_stack([centers, radii]))
+        if radius is None:
+            tree.balls[:, 3] = np.maximum(tree.balls[:, 3], covering_radii(tree))
+            tree.refit()
+        self._contents = Contents(tree)
+
+    @property
+    def centers(self) -> np.ndarray:
+        """The centres (ball, 3) of the balls that are checked, in no particular order."""
+        return self._contents.tree.balls[:, :3].copy()
+
+    @property
+    def radii(self) -> np.ndarray:
+        """(ball,)"""
+        return self._contents.tree.balls[:, 3].copy()
+
+    def fault(self) -> str | None:
+        return None if len(self._contents.tree.balls) else "it has no valid point, and an empty cloud is not free space"
+
+    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        return self._search(points, self.reach)
+
+    def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+        return self._search(points, math.inf)[0], None
+
+    def _search(self, points: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+        tree, flat = self._contents.tree, points.detach().to("cpu", torch.float64).reshape(-1, 3).numpy()
+        spheres = points.shape[-3] if points.ndim > 3 else 1  # a sphere is near where it was a row before
+        values, gradients = tree.nearest(flat, reach if len(tree.balls) else min(reach, NOTHING), spheres)
+        value = torch.from_numpy(values.reshape(points.shape[:-1])).to(points)
+        gradient = torch.from_numpy(gradients.reshape(points.shape)).to(points)
+        if points.requires_grad:
+            value = value + ((points - points.detach()) * gradient).sum(-1)
+        return value, gradient
+
+
+def _valid(points: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The finite points (n, 3) and their radii, in float64."""
+    array, radii = numbers("points", points), numbers("radius", radius).astype(np.float64)
+    if array.size and array.shape[-1:] != (3,):
+        raise InputError(f"points must have shape (n, 3), not {array.shape}")
+    if array.size > 3 * MAX_POINTS:
+        raise InputError(f"a cloud holds at most {MAX_POINTS:,} points, not {array.size // 3:,}")
+    array = np.require(array.reshape(-1, 3), np.float64, "CW")
+    if (radii.ndim and radii.size != len(array)) or not ((radii >= 0) & (radii <= LARGEST)).all():
+        raise InputError("radius must be a finite number that is not negative, or one such for each point")
+    radii = radii.reshape(-1) if radii.ndim else np.full(len(array), radii)
+    if -LARGEST <= array.min(initial=0) and array.max(initial=0) <= LARGEST:
+        return array, radii
+    finite = (np.abs(array) <= LARGEST).all(1)
+    return array[finite], radii[finite]
+
+
+def _fitting(points: np.ndarray) -> float:
+    """The resolution at which surfaces keep about `PLENTY` balls or fewer, from the spacing of a random sample."""
+    if len(points) <= PLENTY:
+        return 0.0
+    sample = points[np.random.default_rng(0).choice(len(points), PLENTY // 16, replace=False)]
+    lengths = Tree(np.column_stack([sample, np.zeros(len(sample))])).neighbours(np.arange(len(sample)), 5)[0][:, -1]
+    return float(np.median(np.where(lengths < np.inf, lengths, 0.0))) / 4

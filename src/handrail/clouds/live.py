@@ -1,0 +1,170 @@
+"""A cloud that depth cameras keep up to date."""
+
+import copy
+import math
+import time as wall
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from handrail import validate
+from handrail.clouds import removal, voxels
+from handrail.clouds.arrays import region
+from handrail.clouds.camera import Camera, Frame
+from handrail.clouds.cloud import UNSEEN, Cloud, Contents
+from handrail.clouds.tree import Tree
+from handrail.constraints.base import Constraint
+from handrail.errors import InputError
+from handrail.robots.body import Disc, Linkage
+
+BLIND = 0.02
+"""A frame is empty if a smaller share of its pixels show a surface."""
+MAX_VOXELS = 2_000_000
+
+
+@dataclass
+class Memory(Contents):
+    """The voxels known and, for each camera, when it last saw and what was wrong with that frame."""
+
+    voxels: np.ndarray
+    times: tuple[float, ...]
+    faults: tuple[str | None, ...]
+
+
+class LiveCloud(Cloud):
+    """Fuses depth images. What was seen stays until a camera sees through it, so what the arm hides is remembered.
+
+    Put it in a scene once, and call `update` between plans. Nothing is safe until every camera has given a frame.
+
+    Args:
+        robot: is removed from each frame, with whatever its spheres hold.
+        resolution: the size of a voxel. Each becomes a ball that holds all that was seen in it.
+        radius: is added to every ball: as far as an obstacle can move before the next plan takes over.
+        bounds: `[[x, y, z], [x, y, z]]`; readings outside this box are dropped.
+        padding: readings this near the robot, beyond the camera's noise, count as the robot.
+        speckle: a patch of fewer pixels than this, with nothing next to it at its depth, is dropped.
+        max_age: the seconds after which a camera's last frame is stale.
+        clock: gives the time in seconds.
+    """
+
+    _contents: Memory
+
+    def __init__(
+        self,
+        cameras: Camera | Sequence[Camera],
+        robot: Disc | Linkage | None = None,
+        *,
+        resolution: float = 0.01,
+        radius: float = 0.0,
+        bounds: Any = None,
+        padding: float = 0.01,
+        speckle: int = 6,
+        max_age: float = 0.5,
+        clock: Callable[[], float] = wall.monotonic,
+        reach: float | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__([], 0.0, reach=reach, **common)
+        self.cameras = list(cameras) if isinstance(cameras, Iterable) else [cameras]
+        if not self.cameras or not all(isinstance(camera, Camera) for camera in self.cameras):
+            raise InputError("cameras must be a Camera, or a list of them")
+        self.robot, self.clock, self.bounds = robot, clock, region(bounds)
+        self.resolution = validate.number("resolution", resolution, 1e-6)
+        self.radius = validate.number("radius", radius, 0)
+        self.padding = validate.number("padding", padding, 0)
+        self.speckle = validate.integer("speckle", speckle, 0, 100)
+        self.max_age = validate.number("max_age", max_age, 0, strict=True)
+        self.notes = (
+            UNSEEN,
+            "A camera shows where things were in its last frame. It misses glass, mirrors, what is thinner than a "
+            "pixel, and what first appears next to the robot or inside an ignored shape.",
+            *([] if bounds is None else ["What lies outside the cloud's bounds is unchecked."]),
+        )
+        self._contents = Memory(self._contents.tree, np.empty(0), (), ())
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything."""
+        count = len(self.cameras)
+        self._keep(np.empty((0, voxels.COLUMNS)), [-math.inf] * count, ["has given no frame"] * count)
+
+    def update(
+        self,
+        depths: Any,
+        joints: Any = None,
+        *,
+        robot: Disc | Linkage | None = None,
+        ignore: Constraint | Iterable[Constraint] = (),
+        time: float | None = None,
+        poses: Any = None,
+    ) -> None:
+        """Take in a depth image from each camera. A call that raises changes nothing.
+
+        Args:
+            depths: a list with an image or None for each camera; with one camera, the image will do.
+            joints: the robot's channels when the images were taken.
+            robot: stands in for the cloud's own in this call.
+            ignore: shapes round what the robot may touch. What lies in them, or within their margin, is forgotten.
+            time: when the images were taken, by `clock`. By default, now.
+            poses: like `depths`, where each camera stood, if not at its own pose.
+        """
+        taken = validate.number("time", self.clock() if time is None else time)
+        given = zip(self.cameras, self._each("depths", depths), self._each("poses", poses), strict=True)
+        frames = {i: Frame(camera, depth, pose) for i, (camera, depth, pose) in enumerate(given) if depth is not None}
+        spheres, parts = removal.body(robot or self.robot, joints), removal.shapes(ignore)
+        memory, fresh = self._contents, []
+        known, times, faults = memory.voxels, list(memory.times), list(memory.faults)
+        for i, frame in frames.items():
+            if taken < times[i]:
+                raise InputError(f"a frame of time {taken:g} follows one of {times[i]:g}: call reset to start anew")
+            seen, share = frame.voxels(self.resolution, self.bounds, self.speckle)
+            if spheres is not None:  # only new readings: an obstacle that the robot comes close to stays known
+                own = removal.on_body(spheres, voxels.centers(seen), self.padding + seen[:, voxels.ERROR])
+                seen = seen.compress(~own, 0)
+            fresh.append(seen)
+            times[i], faults[i] = taken, None if share >= BLIND else "gave an empty frame, which is not free space"
+            if not faults[i]:
+                known = known.compress(~frame.sees_through(known), 0)
+        known = voxels.merge(np.concatenate([known, *fresh]), self.resolution)
+        if parts:
+            known = known.compress(~removal.in_shapes(parts, voxels.centers(known), known[:, voxels.ERROR]), 0)
+        if len(known) > MAX_VOXELS:
+            raise InputError(f"a cloud remembers at most {MAX_VOXELS:,} voxels: give bounds, or a coarser resolution")
+        self._keep(known, times, faults)
+
+    def snapshot(self) -> Self:
+        """A copy that later updates leave alone, and that still goes stale. Plan on one if another thread updates."""
+        frozen = copy.copy(self)
+        frozen._contents = copy.copy(self._contents)
+        return frozen
+
+    def fault(self) -> str | None:
+        memory, now = self._contents, self.clock()
+        for i, (taken, fault) in enumerate(zip(memory.times, memory.faults, strict=True), 1):
+            camera = f"camera {i}" if len(self.cameras) > 1 else "the camera"
+            if fault:
+                return f"{camera} {fault}"
+            if not now - taken <= self.max_age:
+                return f"it is stale: the last frame of {camera} is {now - taken:.3g} s old, over {self.max_age:g} s"
+            if taken - now > self.max_age:
+                return f"the last frame of {camera} is dated {taken - now:.3g} s ahead: its time is on another clock"
+        return None
+
+    def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None]) -> None:
+        """Change the shared memory in one step, so that a snapshot never holds half of an update."""
+        balls = voxels.enclose(known)
+        balls[:, 3] += self.radius
+        vars(self._contents).update(vars(Memory(Tree(balls), known, tuple(times), tuple(faults))))
+
+    def _each(self, what: str, values: Any) -> list[Any]:
+        """One of `values` for each camera."""
+        if values is None:
+            return [None] * len(self.cameras)
+        if isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 2:
+            if len(values) == len(self.cameras):
+                return list(values)
+        if len(self.cameras) > 1:
+            raise InputError(f"{what} must be a list with an entry for each of the {len(self.cameras)} cameras")
+        return [values]

@@ -1,0 +1,54 @@
+"""Finds the points that are not obstacles: the robot, what it holds, and what it is meant to touch."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from handrail.clouds.arrays import LARGEST, numbers
+from handrail.clouds.tree import Tree
+from handrail.constraints.base import Constraint
+from handrail.errors import InputError
+from handrail.robots.body import Disc, Linkage
+
+
+def body(robot: Disc | Linkage | None, joints: Any) -> Tree | None:
+    """The robot's spheres at `joints`. For a `Disc` those are its centre."""
+    if robot is None:
+        if joints is not None:
+            raise InputError("joints were given, but no robot to remove")
+        return None
+    if not isinstance(robot, Disc | Linkage):
+        raise InputError(f"robot must be a Disc or a Linkage, not {robot!r:.60}")
+    channels = ("x", "y", "z") if isinstance(robot, Disc) else robot.channels
+    values = np.empty(0) if joints is None else numbers("joints", joints).astype(np.float64)
+    if values.shape != (len(channels),) or not (np.abs(values) <= LARGEST).all():
+        raise InputError(f"to remove the robot, joints must be finite values of {', '.join(channels)}")
+    if isinstance(robot, Disc):
+        return Tree(np.array([[*values, robot.radius]]))
+    state, whole = torch.from_numpy(values), getattr(robot, "body_spheres", None)  # with links that are not checked
+    centers, radii = whole(state) if whole else (robot.centers(state), robot.radii)
+    return Tree(np.column_stack([numbers("centers", centers), numbers("radii", radii)]))
+
+
+def shapes(ignore: Constraint | Iterable[Constraint]) -> list[Constraint]:
+    """The parts of the shapes to ignore."""
+    items = list(ignore) if isinstance(ignore, Iterable) else [ignore]
+    for item in items:
+        if not isinstance(item, Constraint) or item.dimension != 3 or item.track:
+            raise InputError(f"ignore takes shapes in three dimensions that stand still, not {item!r:.60}")
+    return [part for item in items for part in item.parts()]
+
+
+def on_body(spheres: Tree, points: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Whether each of `points` (n, 3) is within its `slack` (n,) of the robot."""
+    return spheres.nearest(points, slack.max(initial=0.0))[0] < slack
+
+
+def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Whether each of `points` (n, 3) is within its `slack` (n,) of where one of `parts` forbids a robot to be."""
+    inside = np.zeros(len(points), bool)
+    for part in parts:
+        inside |= part.measure(torch.from_numpy(points))[0].numpy() < part.margin + slack
+    return inside
