@@ -113,7 +113,7 @@ def _valid(points: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
     if (radii.ndim and radii.size != len(array)) or not ((radii >= 0) & (radii <= LARGEST)).all():
         raise InputError("radius must be a finite number that is not negative, or one such for each point")
     radii = radii.reshape(-1) if radii.ndim else np.full(len(array), radii)
-    if -LARGEST <= array.min(initial=0) and array.max(initial=0) <= LARGEST:
+    if array.min(initial=0) >= -LARGEST and array.max(initial=0) <= LARGEST:
         return array, radii
     finite = (np.abs(array) <= LARGEST).all(1)
     return array[finite], radii[finite]

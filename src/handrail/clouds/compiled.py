@@ -16,4 +16,4 @@ def compiled(function: Loop) -> Loop:
 
 def inlined(function: Loop) -> Loop:
     """Compile into each caller, which must be in the same file: the cache notices no change in another."""
-    return _numba.njit(inline="always", error_model="numpy")(function)
+    return _numba.njit(forceinline=True, error_model="numpy")(function)

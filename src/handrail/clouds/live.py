@@ -162,9 +162,9 @@ class LiveCloud(Cloud):
         """One of `values` for each camera."""
         if values is None:
             return [None] * len(self.cameras)
-        if isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 2:
-            if len(values) == len(self.cameras):
-                return list(values)
+        listed = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 2
+        if listed and len(values) == len(self.cameras):
+            return list(values)
         if len(self.cameras) > 1:
             raise InputError(f"{what} must be a list with an entry for each of the {len(self.cameras)} cameras")
         return [values]

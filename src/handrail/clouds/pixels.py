@@ -39,11 +39,8 @@ def surfaces(framed: np.ndarray, width: float, noise: float, speckle: int) -> np
         for u in range(columns):
             near[u], far[u] = own[u] + near[u] * np.float32(0.5), own[u] + far[u] * np.float32(0.5)
         for u in range(columns):
-            if friends[u] < speckle and (
-                not own[u] < np.inf or _patch(framed, (v + 1) * (columns + 2) + u + 1, close, spread, patch) < speckle
-            ):
-                near[u] = np.nan
-            elif own[u] == np.inf:
+            pixel = (v + 1) * (columns + 2) + u + 1
+            if not own[u] < np.inf or (friends[u] < speckle and _patch(framed, pixel, close, spread, patch) < speckle):
                 near[u] = np.nan
     return spans
 

@@ -163,7 +163,8 @@ def _neighbours(
             node = nodes[top]
             if _to_box(boxes, node, x, y, z) >= squares[q, last]:
                 continue
-            if child := links[node, 2]:
+            child = links[node, 2]
+            if child:
                 swap = _to_box(boxes, child, x, y, z) <= _to_box(boxes, child + 1, x, y, z)
                 nodes[top], nodes[top + 1] = child + swap, child + 1 - swap
                 top += 2
@@ -171,8 +172,14 @@ def _neighbours(
             for i in range(np.uint32(links[node, 0]), np.uint32(links[node, 1])):
                 square = _to_center(balls, i, x, y, z)
                 if 0 < square < squares[q, last]:
-                    slot = last
-                    while slot and squares[q, slot - 1] > square:
-                        squares[q, slot], found[q, slot] = squares[q, slot - 1], found[q, slot - 1]
-                        slot -= 1
-                    squares[q, slot], found[q, slot] = square, i
+                    _insert(squares, found, q, square, i)
+
+
+@inlined
+def _insert(squares: np.ndarray, found: np.ndarray, row: int, square: float, index: int) -> None:
+    """Put a neighbour in its place in a sorted row, whose last one drops out."""
+    slot = squares.shape[1] - 1
+    while slot and squares[row, slot - 1] > square:
+        squares[row, slot], found[row, slot] = squares[row, slot - 1], found[row, slot - 1]
+        slot -= 1
+    squares[row, slot], found[row, slot] = square, index
