@@ -1,0 +1,127 @@
+"""A robot as its file describes it: joints between links, and spheres round each link."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from handrail.errors import InputError, unknown
+
+Array = NDArray[np.float64]
+MAX_JOINTS = 1000
+
+
+def cross_matrix(axis: Array) -> Array:
+    """The matrix that gives `axis x v`."""
+    return np.cross(np.eye(3), axis)
+
+
+def transform(position: ArrayLike = (0, 0, 0), rpy: ArrayLike = (0, 0, 0)) -> Array:
+    """The 4x4 matrix of a translation after turns about the fixed x, y and z axes."""
+    matrix = np.eye(4)
+    for axis, angle in zip(np.eye(3), np.asarray(rpy), strict=True):
+        matrix = Joint("", "", "", "revolute", axis=axis).motion(angle) @ matrix
+    matrix[:3, 3] = position
+    return matrix
+
+
+def placed(spheres: Array, matrix: Array) -> Array:
+    """Spheres (sphere, 4), each a centre and a radius, moved by a 4x4 matrix."""
+    return np.hstack([spheres[:, :3] @ matrix[:3, :3].T + matrix[:3, 3], spheres[:, 3:]])
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The child's frame is the parent's, times `origin`, times the motion along or about the unit `axis`."""
+
+    name: str
+    parent: str
+    child: str
+    kind: str = "fixed"
+    """`fixed`, `revolute` or `prismatic`."""
+    origin: Array = field(default_factory=lambda: np.eye(4))
+    axis: Array = field(default_factory=lambda: np.eye(3)[0])
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    speed: float = math.inf
+    mimic: tuple[str, float, float] | None = None
+    """Another joint, a multiplier and an offset, which together give this one's value."""
+
+    def terms(self) -> Array:
+        """(4, 4, 4): the motion by q is the sum of these matrices, weighted by 1, sin q, cos q and q."""
+        terms = np.zeros((4, 4, 4))
+        terms[0] = np.eye(4)
+        if self.kind == "revolute":
+            turn = cross_matrix(self.axis)
+            terms[:3, :3, :3] += [turn @ turn, turn, -turn @ turn]
+        elif self.kind == "prismatic":
+            terms[3, :3, 3] = self.axis
+        return terms
+
+    def motion(self, value: float) -> Array:
+        """The 4x4 matrix of its motion by `value`."""
+        return np.tensordot([1, math.sin(value), math.cos(value), value], self.terms(), 1)
+
+    def locked(self, value: float) -> "Joint":
+        """The fixed joint that this one is at `value`."""
+        return Joint(self.name, self.parent, self.child, origin=self.origin @ self.motion(value))
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """One tree of links."""
+
+    root: str
+    joints: tuple[Joint, ...]
+    spheres: dict[str, Array]
+    """For each link that has collision geometry, (sphere, 4) in its frame."""
+    ignored: frozenset[frozenset[str]] = frozenset()
+    """The pairs of links that may touch."""
+    held: frozenset[str] = frozenset()
+    """The links that are held objects."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def links(self) -> list[str]:
+        """The name of every link."""
+        return [self.root, *(joint.child for joint in self.joints)]
+
+    def link(self, name: object) -> str:
+        """`name`, if it is a link's."""
+        if name not in self.links:
+            raise unknown("link", name, self.links)
+        return str(name)
+
+    def below(self, link: str) -> list[Joint]:
+        """The joints that hang from `link`, each after its parent's."""
+        if len(self.joints) > MAX_JOINTS:
+            raise InputError(f"a robot has at most {MAX_JOINTS:,} joints, not {len(self.joints):,}")
+        ordered = [joint for joint in self.joints if joint.parent == link]
+        for done in ordered:
+            ordered.extend(joint for joint in self.joints if joint.parent == done.child)
+        return ordered
+
+    def drive(self, joint: Joint) -> tuple[Joint, float, float]:
+        """The free joint that sets this one, with the multiplier and offset. A mimic may mimic a mimic."""
+        named, gain, offset = {other.name: other for other in self.joints if other.kind != "fixed"}, 1.0, 0.0
+        for _ in self.joints:
+            if joint.mimic is None:
+                return joint, gain, offset
+            name, multiplier, shift = joint.mimic
+            if name not in named:
+                raise InputError(f"{joint.name} mimics an {unknown('joint', name, named)}")
+            joint, gain, offset = named[name], gain * multiplier, offset + gain * shift
+        raise InputError(f"{joint.name} mimics itself")
+
+    def locking(self, values: dict[str, float]) -> "Description":
+        """The robot with these free joints, and those that mimic them, fixed at these values."""
+        free = [joint.name for joint in self.joints if joint.kind != "fixed" and joint.mimic is None]
+        for name in values:
+            if name not in free:
+                raise unknown("joint", name, free)
+        drives = [(joint, *self.drive(joint)) for joint in self.joints]
+        joints = [
+            joint.locked(gain * values[source.name] + offset) if source.name in values else joint
+            for joint, source, gain, offset in drives
+        ]
+        return replace(self, joints=tuple(joints))

@@ -1,0 +1,155 @@
+"""A robot arm, or any tree of joints, as spheres that enclose its collision geometry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.constraints import Constraint
+from handrail.errors import InputError
+from handrail.robots import spheres
+from handrail.robots.body import Linkage
+from handrail.robots.chain import Chain, Constants, Points
+from handrail.robots.description import Array, Description, Joint, transform
+from handrail.robots.limits import joint_limits, self_collision
+
+MAX_SPHERES = 2000
+GRIPPER = 0.08
+"""A joint may be missing from a trajectory if no sphere must grow by more than this to hold its whole travel."""
+
+
+@dataclass(eq=False, repr=False)
+class Robot(Linkage):
+    """Its channels are the joints that mimic no other, in the file's order, in radians and metres.
+
+    Args:
+        exempt: links that the scene's constraints leave out, such as a base that stands on a table.
+        speed: the share of the joints' top speeds that is allowed.
+    """
+
+    description: Description
+    exempt: tuple[str, ...] = ()
+    speed: float = 1.0
+    self_collision: bool = True
+
+    def __post_init__(self) -> None:
+        description = self.description
+        self.chain = Chain(description)
+        self.channels = tuple(joint.name for joint in self.chain.free)
+        self._links = [link for link, own in description.spheres.items() for _ in own]
+        counted = np.array([link not in self.exempt for link in self._links], bool)
+        if not counted.any():
+            raise InputError("the robot has no collision geometry")
+        if len(counted) > MAX_SPHERES:
+            raise InputError(f"a robot has at most {MAX_SPHERES:,} spheres, not {len(counted):,}: raise tolerance")
+        self._spheres = np.vstack(list(description.spheres.values()))
+        self.labels = tuple(link for link in self._links if link not in self.exempt)
+        self.radii = torch.from_numpy(self._spheres[counted, 3])
+        self._whole = Points(self.chain, self._links, self._spheres[:, :3])
+        self._points = Points(self.chain, list(self.labels), self._spheres[counted, :3])
+        above = self.chain.moves[1:] * self.chain.turns * (2 - np.eye(len(self.chain.joints)))
+        self._bounds = Constants(np.abs(self.chain.mix).T, above.T, self._points.speeds().T / 8)
+        own, dropped = [], ("Self-collision is unchecked.",)
+        if self.self_collision:
+            own, dropped = self_collision(description, self._whole, self._spheres[:, 3], self._links)  # type: ignore[assignment]
+        self._constraints = [*own, *joint_limits(self.chain.free, self.speed)]
+        exempt = [f"The scene's constraints leave out {', '.join(self.exempt)}."] if self.exempt else []
+        self.notes = (*description.notes, *dropped, *exempt)
+        self._narrowed: dict[tuple[str, ...], Robot] = {}
+
+    @classmethod
+    def load(cls, path: str | Path, **options: Any) -> "Robot":
+        """Read a URDF or MJCF file. The options are the keys of a scene's `[robot]` table."""
+        from handrail.robots.files import kind_of, read_robot
+
+        return read_robot(**{kind_of(Path(path)): Path(path)}, **options)
+
+    def __repr__(self) -> str:
+        return f"Robot({len(self.radii)} spheres on {', '.join(self.channels)})"
+
+    @cached_property
+    def limits(self) -> Tensor:
+        """(channel, 2): the lower and upper limit of each joint."""
+        return torch.tensor([joint.limits for joint in self.chain.free], dtype=torch.float64)
+
+    def _frames(self, joints: Tensor) -> Tensor:
+        if joints.shape[-1:] != (len(self.channels),):
+            raise InputError(f"the robot has {len(self.channels)} joints, and the values have shape {[*joints.shape]}")
+        return self.chain.frames(joints.reshape(-1, len(self.channels)))
+
+    def centers(self, joints: Tensor) -> Tensor:
+        return self._points.at(self._frames(joints)).reshape(*joints.shape[:-1], len(self.radii), 3)
+
+    def linearize(self, joints: Tensor) -> tuple[Tensor, Tensor]:
+        frames, shape = self._frames(joints), (*joints.shape[:-1], len(self.radii), 3)
+        centers = self._points.at(frames)
+        return centers.reshape(shape), self._points.jacobian(frames, centers).view(*shape, len(self.channels))
+
+    def sag(self, start: Tensor, end: Tensor) -> Tensor:
+        """An eighth of a bound on the acceleration, in which each joint's part of the velocity turns with those above."""
+        mix, above, speeds = self._bounds.like(start)
+        moves = (end - start).abs() @ mix
+        return (moves * (moves @ above)) @ speeds + 1e-12
+
+    def constraints(self) -> list[Constraint]:
+        return list(self._constraints)
+
+    def body_spheres(self, joints: Tensor) -> tuple[Tensor, Tensor]:
+        """The centres (..., sphere, 3) and radii of all spheres, those of exempt links too."""
+        centers = self._whole.at(self._frames(joints)).reshape(*joints.shape[:-1], len(self._links), 3)
+        return centers, torch.from_numpy(self._spheres[:, 3]).to(centers)
+
+    def pose(self, link: str, joints: Tensor) -> Tensor:
+        """The matrix (..., 4, 4) that takes the frame of `link` to the world's."""
+        body, mount = self.chain.mounts[self.description.link(link)]
+        top = self._frames(joints)[:, :, body] @ joints.new_tensor(mount)
+        bottom = joints.new_tensor([0, 0, 0, 1]).expand(len(top), 1, 4)
+        return torch.cat([top, bottom], 1).view(*joints.shape[:-1], 4, 4)
+
+    def holding(
+        self, link: str, center: Any = (0, 0, 0), radius: Any = None, size: Any = None, name: str = "held object"
+    ) -> "Robot":
+        """This robot with a ball of `radius`, or a box of full `size`, at `center` in the frame of `link`."""
+        if (radius is None) == (size is None):
+            raise InputError("a held object has a radius or a size, and not both")
+        if radius is None:
+            own = spheres.box(validate.vector("size", size, 3).abs().numpy() / 2, spheres.TOLERANCE)
+        else:
+            own = np.array([[0, 0, 0, validate.number("radius", radius, 0)]])
+        old = self.description
+        while name in old.links:
+            name += "'"
+        grip = Joint(name, old.link(link), name, origin=transform(validate.vector("center", center, 3).numpy()))
+        new = replace(old, joints=(*old.joints, grip), spheres={**old.spheres, name: own}, held=old.held | {name})
+        return replace(self, description=new)
+
+    def over(self, channels: Sequence[str]) -> "Robot":
+        """The robot for a trajectory with these channels. A gripper that is missing counts at every opening."""
+        missing = tuple(name for name in self.channels if name not in channels)
+        if 0 < len(missing) < len(self.channels) and missing not in self._narrowed:
+            self._narrowed[missing] = self._swept(missing)
+        return self._narrowed.get(missing, self)
+
+    def _swept(self, missing: tuple[str, ...]) -> "Robot":
+        free = [joint for joint in self.chain.free if joint.name in missing]
+        if not np.isfinite([joint.limits for joint in free]).all():
+            return self
+        halves = np.array([np.ptp(joint.limits) / 2 if joint in free else 0.0 for joint in self.chain.free])
+        growth: Array = self._whole.speeds() @ np.abs(self.chain.mix) @ halves
+        fingers = all(
+            joint.kind == "prismatic" or (self.chain.mix[:, self.chain.free.index(joint)] != 0).sum() > 1
+            for joint in free
+        )
+        if growth.max() > GRIPPER or not fingers:
+            return self
+        grown, owner = self._spheres + np.outer(growth, [0, 0, 0, 1]), np.array(self._links)
+        old = self.description.locking({joint.name: sum(joint.limits) / 2 for joint in free})
+        note = f"The trajectory lacks {', '.join(missing)}, so the verdict covers every opening of the gripper."
+        own = {link: grown[owner == link] for link in old.spheres}
+        return replace(self, description=replace(old, spheres=own, notes=(*old.notes, note)))
