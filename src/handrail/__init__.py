@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
     from handrail.planning import Plan, Planner
+    from handrail.planning.drive import Drive
+    from handrail.planning.replanner import Replanner
     from handrail.problem import Problem
     from handrail.robots.body import Disc
     from handrail.robots.robot import Robot
@@ -37,6 +39,8 @@ _HOMES = {
     "models.model": "Model",
     "normalizer": "Normalizer",
     "planning": "Plan Planner",
+    "planning.drive": "Drive",
+    "planning.replanner": "Replanner",
     "problem": "Problem",
     "robots.body": "Disc",
     "robots.robot": "Robot",

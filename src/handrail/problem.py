@@ -38,14 +38,14 @@ class Problem:
         other.space, other._free = replace(self.space, **changes), {}
         return other
 
-    def check(self, sample: Tensor) -> list[Report]:
+    def check(self, sample: Tensor, exact: bool = True) -> list[Report]:
         """The verdict on the executed motion of each sample, from the current position if that is known."""
-        return self.check_states(self.space.states(sample))
+        return self.check_states(self.space.states(sample), exact=exact)
 
-    def check_states(self, states: Tensor, ahead: bool = False) -> list[Report]:
+    def check_states(self, states: Tensor, ahead: bool = False, exact: bool = True) -> list[Report]:
         """The same for physical states; with `ahead`, for the rows after the window too."""
         motions, times = self.space.motion(states.double(), ahead)
-        return [self.checker(motion, times, escape=self.space.current is not None) for motion in motions]
+        return [self.checker(motion, times, self.space.current is not None, exact) for motion in motions]
 
     def margins(self, states: Tensor, times: Tensor | None) -> Tensor:
         """The margins (..., row, entry) of `states` (..., row, channel), at the rows alone. Negative is a violation."""

@@ -88,4 +88,5 @@ class Scene:
         unchecked = (
             ["The task's walls are unchecked."] if not self.walls and (task := self.setting) and task.walls() else []
         )
+        unchecked += self.robot.notes if isinstance(self.robot, Linkage) else ()
         return tuple(dict.fromkeys([*unchecked, *(note for item in self.everything() for note in item.notes)]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,19 @@ class Checker:
 
     def __init__(self, scene: Scene, channels: Sequence[str], timed: bool = False) -> None:
         self.channels = validate.names("channels", channels)
+        if isinstance(body := scene.body, Linkage):
+            scene = replace(scene, robot=body.over(self.channels))
         self.constraints, self.notes = scene.everything(), scene.notes()
+        if not timed and any(item.quiet and item.order for item in self.constraints):
+            self.constraints = [item for item in self.constraints if not (item.quiet and item.order)]
+            self.notes += ("The joints' speeds are unchecked: the trajectory has no times.",)
         self.groups = bind(self.constraints, scene.body, self.channels, timed)
 
-    def __call__(self, states: Tensor, times: Tensor | None = None, escape: bool = False) -> Report:
+    def __call__(self, states: Tensor, times: Tensor | None = None, escape: bool = False, exact: bool = True) -> Report:
         """The verdict on `states` (row, channel), with straight lines between rows.
 
         With `escape`, whatever starts inside a margin, but not in contact, may stay as deep and go no deeper.
+        Without `exact`, the search stops as soon as the verdict is proved, and the clearance is only a lower bound.
         """
         with torch.inference_mode(), torch.autocast("cpu", enabled=False):
             states = states.detach().to("cpu", torch.float64)
@@ -42,7 +49,10 @@ class Checker:
             found: list[tuple[Group, Least]] = []
             for group in self.groups:
                 ceiling = min((least.value for _, least in found if least.value >= -math.inf), default=math.inf)
-                found.append((group, Search(group, states, times, escape, ceiling).run()))
+                quiet = group.shape.quiet
+                least = Search(group, states, times, escape, ceiling if exact and not quiet else None).run()
+                if not (quiet and least.value >= 0 and least.bound >= 0):
+                    found.append((group, least))
             return self._report(found, states, times)
 
     def _report(self, found: list[tuple[Group, Least]], states: Tensor, times: Tensor | None) -> Report:
@@ -90,7 +100,11 @@ def check(
     if isinstance(trajectory, str | Path):
         from handrail.io.table import read_trajectory
 
-        trajectory = read_trajectory(Path(trajectory), scene)
+        content = read_trajectory(Path(trajectory), scene)
+        try:
+            return check(scene, content, times=times)
+        except InputError as error:
+            raise InputError(f"{trajectory}: {error}") from error
     if isinstance(trajectory, Trajectory):
         trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
     states = _array("a trajectory", trajectory)

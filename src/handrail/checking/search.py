@@ -45,9 +45,10 @@ class Search:
 
     Lines whose lower bound cannot beat the least clearance seen are dropped. The others are split, until the bound
     meets the clearance or a budget ends. With `escape`, a pair that starts inside its margin only has to go no deeper.
+    Clearances above `ceiling` are of no interest; with None, only the sign is.
     """
 
-    def __init__(self, group: Group, states: Tensor, times: Tensor | None, escape: bool, ceiling: float) -> None:
+    def __init__(self, group: Group, states: Tensor, times: Tensor | None, escape: bool, ceiling: float | None) -> None:
         self.group, self.shape, self.padding = group, group.shape, group.padding
         self.least, self.ceiling, self.spent, self.size = Least(), ceiling, 0, 0.0
         clock = states.new_zeros(len(states)) if times is None else times
@@ -89,10 +90,10 @@ class Search:
     def _open(self, bounds: Tensor) -> Tensor:
         """The indices of the lines to split next. The bounds of the others become final."""
         least = self.least
-        seen = min(least.value, self.ceiling)
+        seen = least.value if self.ceiling is None else min(least.value, self.ceiling)
         cost = (SPLIT + 1) * self.padding.numel()
         spare = PRECISION_BUDGET + 8 * len(self.nodes) * self.padding.numel() - self.spent
-        chosen = (bounds < seen - TOLERANCE).nonzero()[:, 0]
+        chosen = (bounds < (-math.inf if self.ceiling is None else seen - TOLERANCE)).nonzero()[:, 0]
         if len(chosen) * cost * 2 > spare:
             chosen = chosen[bounds[chosen].argsort()[: max(spare, 0) // (2 * cost)]]
         if seen >= 0 and len(unproved := (bounds < 0).nonzero()[:, 0]):

@@ -74,7 +74,7 @@ def _learning(commands: Any) -> None:
     kinds = commands.add_parser("import", help="convert a foreign checkpoint").add_subparsers(
         required=True, metavar="KIND"
     )
-    diffuser = command(kinds, "diffuser", "cli.learn:import_diffuser", "convert a Diffuser checkpoint")
+    diffuser = command(kinds, "diffuser", "tasks.importing:convert_command", "convert a Diffuser checkpoint")
     diffuser.add_argument("state", type=Path, metavar="STATE.pt")
     diffuser.add_argument("--data", type=Path, required=True, help="its training set, which gives the normaliser")
     diffuser.add_argument("--task", required=True)

@@ -51,6 +51,8 @@ class Constraint:
     """The error of `distance` in float64, relative to the size of the numbers involved."""
     magnitude: float = 0.0
     """The size of its own numbers, for that error."""
+    quiet: bool = False
+    """A robot's own limit: a report names it only if it is violated or unproved."""
     notes: tuple[str, ...] = ()
     """What a verdict on it does not cover. Reports repeat these."""
 
@@ -117,7 +119,7 @@ class Constraint:
         """Equal for constraints that can be evaluated as one."""
         if not vars(type(self)).get("stacked") or self.track:
             return id(self)
-        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding
+        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding, self.quiet
 
     def stack(self, members: Sequence[Self]) -> Self:
         """One constraint that gives a distance for each of `members`, along the last axis."""
@@ -139,4 +141,5 @@ class Constraint:
     def inherit(self, part: "Constraint") -> "Constraint":
         """Give a part of this constraint its name, margin and motion."""
         part.name, part.margin, part.track, part.geometric = self.name, self.margin, self.track, self.geometric
+        part.quiet = self.quiet
         return part

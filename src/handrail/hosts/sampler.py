@@ -50,7 +50,7 @@ def sample(
 
     def denoise(noisy: Tensor, time: int) -> Tensor:
         estimate = model(noisy, torch.full((len(noisy),), time, device=noisy.device))
-        return torch.where(model.pinned, noisy, estimate.clamp(-1, 1))
+        return torch.where(model.pinned, noisy, estimate.clamp(-1, 1) if model.config.clip else estimate)
 
     level = model.level(times[0])
     current = torch.where(model.pinned, known, level.signal * warm[0] + level.noise * noise() if warm else noise())

@@ -14,13 +14,21 @@ from torch import Tensor, nn
 from handrail.errors import InputError, require, unknown
 from handrail.io.atomic import replacing, write_json
 from handrail.models.mlp import ResidualMlp
+from handrail.models.transition import TransitionMlp
 from handrail.models.unet import TemporalUnet
+from handrail.models.value import ValueConvolution, ValueMlp
 from handrail.noise import CLEAN, Level, cosine_schedule
 from handrail.normalizer import Normalizer
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent.parent / "bundled"
-NETWORKS: dict[str, type[nn.Module]] = {"unet": TemporalUnet, "mlp": ResidualMlp}
+NETWORKS: dict[str, type[nn.Module]] = {
+    "unet": TemporalUnet,
+    "mlp": ResidualMlp,
+    "value-unet": ValueConvolution,
+    "value-mlp": ValueMlp,
+    "transition": TransitionMlp,
+}
 OBJECTIVES = ("diffusion", "flow")
 
 
@@ -44,6 +52,8 @@ class Config:
     pinned_channels: list[str] = field(default_factory=list)
     """These entries are given, not generated. A network with a `condition` also gets them as that."""
     task: str | None = None
+    clip: bool = True
+    """Whether the clean estimate is kept within the limits. False where they are the mean -+ one deviation."""
     training: dict[str, Any] = field(default_factory=dict)
     """How the weights were made, for the record."""
 

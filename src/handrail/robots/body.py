@@ -1,6 +1,7 @@
 """A robot's body: a disc or sphere round a point, or spheres carried by joints."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -20,13 +21,15 @@ class Disc:
 
 
 class Linkage(ABC):
-    """Spheres whose centres are a smooth function of some channels. Its methods follow their input's dtype and device."""
+    """Spheres whose centres are a smooth function of some channels. Results have their input's dtype and device."""
 
     channels: tuple[str, ...]
     radii: Tensor
     """(sphere,)"""
     labels: tuple[str, ...]
     """What a report calls each sphere: its link."""
+    notes: tuple[str, ...] = ()
+    """What a verdict on it does not cover."""
 
     @abstractmethod
     def centers(self, joints: Tensor) -> Tensor:
@@ -42,6 +45,10 @@ class Linkage(ABC):
 
         It is measured from the point that has gone the same share of the way along the centre's chord.
         """
+
+    def over(self, channels: Sequence[str]) -> "Linkage":
+        """This body for a trajectory with these channels: its spheres cover the travel of joints that it lacks."""
+        return self
 
     def constraints(self) -> list[Constraint]:
         """What the robot itself demands: joint limits, speed limits, no self-collision."""

@@ -42,6 +42,8 @@ class Task(ABC):
     model: str | None = None
     """The bundled model's name."""
     dynamics: Dynamics | None = None
+    duration: float = 0.0
+    """The seconds of an episode in which a plan is executed."""
 
     def walls(self) -> list[Constraint]:
         """The constraints that the task itself brings."""

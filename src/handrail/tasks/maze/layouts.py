@@ -26,6 +26,8 @@ class Layout:
     """The gymnasium id, for a maze that gymnasium-robotics has."""
     returns: tuple[float, float] | None = None
     """The returns that D4RL scores as 0 and 1."""
+    stride: int = 1
+    """The simulator's steps between two rows of a model's sample."""
 
 
 def _floor(rows: str) -> FloorPlan:

@@ -1,0 +1,29 @@
+"""`handrail collect` and `handrail train`."""
+
+import shutil
+from argparse import Namespace
+
+from handrail.errors import InputError
+from handrail.io.datasets import stored_task
+from handrail.tasks import get_task
+
+
+def collect(options: Namespace) -> None:
+    """Record demonstrations. Finished episodes wait in `options.journal` until the file is whole."""
+    if options.out.exists():
+        raise InputError(f"{options.out} already exists: remove it, or choose another name")
+    options.journal = options.out.with_name(f"{options.out.name}.episodes")
+    get_task(options.task).collect(options)
+    shutil.rmtree(options.journal, ignore_errors=True)
+    print(f"wrote {options.out}")
+
+
+def train(options: Namespace) -> None:
+    """Train a model for the task that made the data."""
+    if not options.data.exists():
+        raise InputError(f"{options.data} does not exist")
+    task = options.task or stored_task(options.data)
+    if task is None:
+        raise InputError(f"{options.data} does not say which task it is from: give --task")
+    get_task(task).train(options)
+    print(f"wrote {options.out}")

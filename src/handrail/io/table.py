@@ -1,0 +1,167 @@
+"""Trajectories as CSV files: a header of channel names, then a row a waypoint."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from handrail.binding import AXES, TIME
+from handrail.errors import InputError
+from handrail.io.atomic import replacing
+from handrail.robots.body import Linkage
+from handrail.scene import Scene
+from handrail.trajectory import Trajectory
+
+MAX_BYTES = 2**30
+MAX_TITLE_LINES = 50
+SEPARATORS = (",", ";", "\t", "|", None)
+"""None is any run of spaces."""
+ALIASES = {"time": TIME}
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+"""1,234 is a thousand and more in some places, and little more than one in others."""
+
+
+def write_trajectory(path: Path, trajectory: Trajectory, timed: bool) -> None:
+    """Write every digit, so that the file gets the verdict that the numbers got; `timed` adds a `t` column."""
+    rows, names = trajectory.rows, list(trajectory.channels)
+    if timed and trajectory.times is not None and TIME not in names:
+        rows, names = torch.cat([rows.double(), trajectory.times[:, None]], 1), [*names, TIME]
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(f"'{name}" if name[0] in "=+-@" else name for name in names)  # or a spreadsheet would run it
+        writer.writerows(rows.tolist())
+
+
+def read_trajectory(path: Path, scene: Scene) -> Trajectory:
+    """The columns of a CSV file that `scene` has a use for, matched by name in any letter case."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a trajectory file holds at most {MAX_BYTES // 2**30} GB")
+        text = path.read_text(encoding="utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+        return _parse(text, _wanted(scene))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from error
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _wanted(scene: Scene) -> list[str]:
+    body = scene.body
+    named = [channel for constraint in scene.everything() for channel in constraint.on or ()]
+    return list(dict.fromkeys([*named, *(body.channels if isinstance(body, Linkage) else AXES), TIME]))
+
+
+def _split(line: str, separator: str | None) -> list[str]:
+    cells = (
+        line.split() if separator is None else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _columns(cells: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
+    """Where a header has each wanted channel. An exact name wins over one in another letter case."""
+    labels = [cell.strip("\"' ") for cell in cells]
+    found = {}
+    for name in wanted:
+        exact = [i for i, label in enumerate(labels) if label == name]
+        loose = [
+            i
+            for i, label in enumerate(labels)
+            if label not in wanted and name.lower() in (label.lower(), ALIASES.get(label.lower()))
+        ]
+        if len(matches := exact or loose) > 1:
+            raise InputError(f"the header names {name} {len(matches)} times")
+        if matches:
+            found[name] = matches[0]
+    return found
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _header(
+    lines: Iterator[tuple[int, str]], wanted: Sequence[str]
+) -> tuple[int, str | None, list[str], dict[str, int]]:
+    """The line above the first row of numbers that names most channels: its number, separator, cells and columns."""
+    best: tuple[int, str | None, list[str], dict[str, int]] = (0, None, [], {})
+    last = ""
+    for (number, line), _ in zip(lines, range(MAX_TITLE_LINES), strict=False):
+        if not line.startswith("#") and all(map(_is_number, re.findall(r"[^\s,;|\"]+", line))):
+            if best[3] or len(re.findall(r"[^\s,;|\"]+", line)) > 1:
+                break
+            continue
+        last = line
+        for separator in SEPARATORS:
+            cells = _split(line.removeprefix("#").lstrip(" "), separator)
+            columns = _columns(cells, wanted)
+            closer = len(columns) == len(best[3]) and best[1] is None and number > best[0]
+            if len(columns) > len(best[3]) or (columns and closer):
+                best = number, separator, cells, columns
+    if not best[3]:
+        seen = f"its header {last.strip()[:80]!r} has none of" if last else "it needs a header line with"
+        raise InputError(f"{seen} the channels' names, such as {','.join(wanted[:-1])[:120]}")
+    return best
+
+
+def _content(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are not empty."""
+    return ((i, line.rstrip("\n")) for i, line in enumerate(io.StringIO(text), 1) if line.strip(' \t\n,;|"'))
+
+
+def _parse(text: str, wanted: Sequence[str]) -> Trajectory:
+    number, separator, cells, columns = _header(_content(text), wanted)
+    body = "".join(text.split("\n", number)[number:])
+    if not body.strip(' \t\n,;|"'):
+        raise InputError("it has no rows below its header")
+    try:
+        if separator != "," and "," in body:
+            raise ValueError("decimal commas")
+        table = np.loadtxt(io.StringIO(body), delimiter=separator, quotechar='"', comments=None, ndmin=2)
+        if table.shape[1] != len(cells):
+            raise ValueError("another width than the header")
+        values = table[:, list(columns.values())]
+    except ValueError:
+        values = _cell_by_cell([item for item in _content(text) if item[0] > number], separator, cells, columns)
+    rows, names = torch.from_numpy(np.ascontiguousarray(values)), tuple(columns)
+    return Trajectory(rows, names, rows[:, names.index(TIME)] if TIME in names else None)
+
+
+def _cell_by_cell(
+    lines: list[tuple[int, str]], separator: str | None, header: list[str], columns: dict[str, int]
+) -> np.ndarray:
+    """Reads what is not a plain table of numbers: text in other columns, empty rows, decimal commas."""
+    width = max(i for i, cell in enumerate(header) if cell) + 1
+    table = []
+    for number, line in lines:
+        cells = _split(line, separator)
+        if line.startswith("#") and not any(map(_is_number, cells[1:])):
+            continue
+        if any(cells[len(header) :]) or len(cells) < width:
+            raise InputError(f"line {number} has {len(cells)} cells, and the header has {len(header)}")
+        row = [cells[i].replace("\N{MINUS SIGN}", "-") for i in columns.values()]
+        for name, cell in zip(columns, row, strict=True):
+            if not _is_number(cell) or "_" in cell:
+                raise InputError(f"line {number}: {name} is {f'{cell!r:.40}, not a number' if cell else 'empty'}")
+        table.append((number, row))
+    if not table:
+        raise InputError("it has no rows below its header")
+    commas = [(number, cell) for number, row in table for cell in row if "," in cell]
+    points = any("." in cell for _, row in table for cell in row)
+    if commas and (points or all(GROUPED.fullmatch(cell) for _, cell in commas)):
+        raise InputError(
+            f"line {commas[0][0]}: {commas[0][1]!r} is ambiguous; write numbers with a point and no grouping"
+        )
+    return np.array([[float(cell.replace(",", ".")) for cell in row] for _, row in table])

@@ -1,0 +1,85 @@
+"""The baselines of the SafeDiffuser paper. The paper sketches them; each docstring says how it is read here."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from handrail.methods.base import Method, Step
+from handrail.methods.qp import solve
+from handrail.problem import Problem
+
+
+@dataclass(frozen=True)
+class Truncate(Method):
+    """After every step, moves each violating waypoint to the nearest boundary, by `rounds` Newton steps."""
+
+    rounds: int = 4
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        space, result = problem.space, step.proposed
+        for _ in range(self.rounds if problem.columns else 0):
+            states = space.states(result)
+            margins, gradients = problem.linearize(states, space.times(states.shape[1], states.device))
+            wanted = -margins.masked_fill(problem.frozen(states), 0.0)
+            if not (wanted > 0).any():
+                break
+            free = (problem.freedom(states) != 0).to(states.dtype)
+            result = space.shifted(result, problem.spread(solve(gradients * free[:, None], wanted).u))
+        return result
+
+
+@dataclass(frozen=True)
+class CostGradient(Method):
+    """Classifier guidance: adds `scale * variance * gradient` of `sum(min(margin - within, 0))` to each step.
+
+    The gradient is taken at the noisy sample, in the model's coordinates, with each margin in the model's units.
+    Under DDIM and flows, which have no variance, it enters through the clean estimate.
+    """
+
+    scale: float = 30.0
+    within: float = 0.0
+    """`cg-eps` also pushes on waypoints that are this near to the boundary, in physical units."""
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        if not problem.columns:
+            return step.proposed
+        space, move = problem.space, step.transition
+        states = space.states(step.sample)
+        margins, gradients = problem.linearize(states, space.times(states.shape[1], states.device))
+        freedom = problem.freedom(states)
+        directions = torch.nn.functional.normalize(gradients * freedom[:, None], dim=-1)
+        score = (directions * (margins < self.within)[..., None]).sum(-2)
+        gain = move.variance or min(move.clean_gain * move.source.noise**2 / max(move.source.signal, 1e-9), 1.0)
+        return space.shifted(step.proposed, problem.spread(self.scale * gain * score * freedom))
+
+
+@dataclass(frozen=True)
+class InvariantOde(Method):
+    """Rolls the finished sample out as an ODE in time, under a barrier: it plays no part in the denoising.
+
+    The vector field is the sample's own step from row to row plus a pull of `gain` back to the sample, and each step
+    is filtered by `grad h . u >= -alpha h`. The paper learns a neural ODE for that field.
+    """
+
+    alpha: float = 0.3
+    gain: float = 0.1
+
+    def finish(self, sample: Tensor, problem: Problem) -> Tensor:
+        if not problem.columns:
+            return sample
+        space = problem.space
+        states = space.states(sample).double()
+        times, freedom = space.times(states.shape[1], states.device), problem.freedom(states)
+        shift, span = torch.zeros_like(states), max(problem.orders)
+        for row in range(space.first + 1 + span, states.shape[1]):
+            rows = slice(row - 1 - span, row)
+            h, gradient = problem.linearize(
+                states[:, rows] + shift[:, rows], None if times is None else times[rows], True
+            )
+            h, gradient = h[:, -1], gradient[:, -1]
+            lag = (1 - self.gain) * problem.read(shift[:, row - 1]) * (freedom[row] != 0)
+            move = problem.read(states[:, row] - states[:, row - 1] - shift[:, row - 1]) + lag
+            wanted = -self.alpha * h - (gradient * move[:, None]).sum(-1)
+            shift[:, row] = problem.spread(lag + solve(gradient * freedom[row], wanted).u * freedom[row])
+        return space.shifted(sample, shift)

@@ -1,0 +1,128 @@
+"""A goal-reaching problem, restated for a point that moves along a curve."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from handrail.binding import TIME, labelled
+from handrail.checking import Checker, Report
+from handrail.constraints import Constraint, Grid
+from handrail.planning.drive import Drive
+from handrail.problem import Problem
+from handrail.scene import Scene
+from handrail.space import Space
+from handrail.trajectory import Trajectory
+
+Array = NDArray[np.float64]
+
+
+class Layer:
+    """Some of a scene's constraints, on numpy arrays."""
+
+    def __init__(self, constraints: list[Constraint], scene: Scene, channels: Sequence[str]) -> None:
+        self.problem = Problem(Scene(constraints, scene.body), Space(channels, dt=1.0))
+        self.names = [name for group in self.problem.groups for name in group.names]
+        self.maps = np.array([isinstance(group.shape, Grid) for group in self.problem.groups for _ in group.names])
+
+    def __bool__(self) -> bool:
+        return bool(self.names)
+
+    def margins(self, states: Array, times: Array | None = None) -> Array:
+        """(..., entry)"""
+        return self.problem.margins(
+            torch.from_numpy(states), None if times is None else torch.from_numpy(times)
+        ).numpy()
+
+    def linearize(self, states: Array, times: Array | None = None) -> tuple[Array, Array]:
+        """The margins, and their gradients (..., entry, channel)."""
+        values, gradients = self.problem.linearize(
+            torch.from_numpy(states), None if times is None else torch.from_numpy(times)
+        )
+        return values.numpy(), self.problem.spread(gradients).numpy()
+
+
+class Course:
+    """Everything that the search for a route needs of a scene and a robot.
+
+    A point's *jet* is its position, velocity and acceleration, side by side. Each of the model's channels is an
+    affine function of the jet, so the channels of a plan cannot disagree with each other.
+
+    The constraints fall in three layers: `still` ones and `moving` ones on the position alone, and `kinetic` ones,
+    which also read velocities, accelerations or actions.
+    """
+
+    def __init__(
+        self, scene: Scene, channels: Sequence[str], axes: Sequence[str], dt: float, drive: Drive | None
+    ) -> None:
+        self.channels, self.axes, self.drive = tuple(channels), tuple(axes), drive
+        self.dt = drive.dt if drive else dt
+        self.checker = Checker(scene, channels, timed=True)
+        self.timed = any(group.timed and not group.shape.order for group in self.checker.groups)
+        self.mapped = any(isinstance(group.shape, Grid) and not group.timed for group in self.checker.groups)
+        """Whether the scene has a map. Without one, only the model knows where the walls are."""
+        count = len(axes)
+        jets = np.vstack([np.zeros(3 * count), np.eye(3 * count)])
+        probes = self._values(jets)
+        derived = [f"{channel}{mark}" for mark in ("'", "''") for channel in channels]
+        self.offset = np.concatenate([probes[0], np.zeros(len(derived))])
+        gain = (probes[1:] - probes[0]).T
+        self.gain = np.vstack([gain, *(np.pad(gain, ((0, 0), (k * count, 0)))[:, : 3 * count] for k in (1, 2))])
+        still, moving, kinetic = [], [], []
+        for name, constraint in labelled(self.checker.constraints):
+            for part in map(copy.copy, constraint.parts()):
+                part.name = name
+                if part.order:
+                    part.on, part.order = tuple(channel + "'" * part.order for channel in part.on or axes), 0
+                if not set(part.on or ()) <= {*axes, TIME}:
+                    kinetic.append(part)
+                elif part.track or TIME in (part.on or ()):
+                    moving.append(part)
+                else:
+                    still.append(part)
+        self.still, self.moving = Layer(still, scene, axes), Layer(moving, scene, axes)
+        self.kinetic = Layer(kinetic, scene, [*channels, *derived])
+        self.speed, self.acceleration = (drive.speed, drive.acceleration) if drive else (math.nan, math.nan)
+
+    @staticmethod
+    def fits(channels: Sequence[str], axes: Sequence[str], drive: Drive | None) -> bool:
+        """Whether every channel follows from a curve in two or three dimensions."""
+        known = {*axes, *(f"v{axis}" for axis in axes), *(drive.actions if drive else ())}
+        return len(axes) in (2, 3) and set(channels) <= known
+
+    def learn_limits(self, paths: Array) -> None:
+        """Without a drive, take the limits from the model's own paths (path, row, axis)."""
+        if math.isnan(self.speed):
+            self.speed = max(float(np.quantile(np.abs(np.diff(paths, axis=1)).max(-1), 0.9)) / self.dt, 1e-9)
+            self.acceleration = self.speed / (self.dt * max(2, paths.shape[1] // 16))
+
+    @property
+    def cell(self) -> float:
+        """The length that the search resolves: a tenth of what reaching full speed and stopping again takes."""
+        return self.speed**2 / self.acceleration / 11
+
+    def _values(self, jets: Array) -> Array:
+        position, velocity, acceleration = np.split(jets, 3, -1)
+        names = [*self.axes, *(f"v{axis}" for axis in self.axes), *(self.drive.actions if self.drive else ())]
+        actions = [self.drive.inverse(velocity, acceleration)] if self.drive else []
+        return np.concatenate([position, velocity, *actions], -1)[..., [names.index(name) for name in self.channels]]
+
+    def realise(self, places: Array, velocity: Array, start_time: float) -> tuple[Trajectory, Report]:
+        """The rows that follow `places`, one for each `dt` and ending at rest, and the verdict on them.
+
+        With a drive, the rows are its rollout of the actions, so the verdict is on what the actions do.
+        """
+        velocities = np.vstack([velocity, np.diff(places, axis=0) / self.dt])
+        accelerations = np.vstack([np.diff(velocities, axis=0) / self.dt, 0 * velocity])
+        if self.drive:
+            actions = torch.from_numpy(self.drive.inverse(velocities, accelerations))
+            first = np.concatenate([places[0], velocity])
+            rolled = self.drive.rollout(torch.from_numpy(first), actions[None, :-1])[0].numpy()
+            places, velocities = np.split(np.vstack([first, rolled]), 2, 1)
+            accelerations[:-1] = np.diff(velocities, axis=0) / self.dt
+        rows = torch.from_numpy(self._values(np.hstack([places, velocities, accelerations])))
+        times = torch.from_numpy(start_time + np.arange(len(rows)) * self.dt)
+        return Trajectory(rows, self.channels, times), self.checker(rows, times)

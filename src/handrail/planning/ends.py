@@ -1,0 +1,98 @@
+"""A start and a goal, as the entries that a model pins."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.checking import Checker, Report
+from handrail.errors import InputError
+from handrail.models.model import Model
+from handrail.planning.course import Array
+
+OUTSIDE = 1.0
+"""How far outside the range of the model's data an end may lie, as a share of that range."""
+
+
+def position_channels(model: Model) -> list[str]:
+    """The pinned channels that are not the velocity of another."""
+    pinned = model.config.pinned_channels
+    return [name for name in pinned if not (name.startswith("v") and name[1:] in pinned)]
+
+
+class Ends:
+    """Each end is a position, at rest, or a value for every pinned channel."""
+
+    def __init__(self, model: Model, start: Any, goal: Any) -> None:
+        self.model, self.axes = model, position_channels(model)
+        config = model.config
+        self.rows: dict[int, Array] = {}
+        self.columns = [config.channels.index(axis) for axis in self.axes]
+        self.limits = np.array([config.low, config.high])
+        pinned = {row % config.horizon for row in config.pinned_rows}
+        for what, row, given in (("start", 0, start), ("goal", config.horizon - 1, goal)):
+            if (given is None) == (row in pinned):
+                raise InputError(f"the model needs a {what}" if given is None else f"the model takes no {what}")
+            if given is not None:
+                self.rows[row] = self._row(what, validate.vector(what, given).numpy())
+
+    def _row(self, what: str, values: Array) -> Array:
+        config = self.model.config
+        names = self.axes if len(values) == len(self.axes) else config.pinned_channels
+        if len(values) != len(names):
+            raise InputError(f"{what} must have {len(self.axes)} numbers ({', '.join(self.axes)}), not {len(values)}")
+        row = np.zeros(len(config.channels))
+        row[[config.channels.index(name) for name in names]] = values
+        low, high = self.limits[:, self.columns]
+        if (np.abs(row[self.columns] - (low + high) / 2) > (0.5 + OUTSIDE) * (high - low)).any():
+            known = ", ".join(f"{axis} {a:.3g} to {b:.3g}" for axis, a, b in zip(self.axes, low, high, strict=True))
+            raise InputError(f"the {what} {values.tolist()} is far outside what the model knows: {known}")
+        return row
+
+    def _physical(self) -> Tensor:
+        values = np.zeros(self.model.pinned.shape)
+        for row, given in self.rows.items():
+            values[row] = given
+        return torch.from_numpy(values)
+
+    def known(self) -> Tensor:
+        """(horizon, channel), in the model's units."""
+        return self.model.normalizer.normalized(self._physical()).to(self.model.pinned.device, torch.float32)
+
+    def restore(self, states: Tensor) -> Tensor:
+        """`states` with the ends exactly as they were given."""
+        return torch.where(self.model.pinned.cpu(), self._physical(), states)
+
+    def route(self) -> tuple[Array, Array, Array, Array]:
+        """The start, its velocity, the goal, and the least and greatest position that the model knows."""
+        start, goal = self.rows.values()
+        channels = self.model.config.channels
+        velocity = np.array(
+            [start[channels.index(f"v{axis}")] if f"v{axis}" in channels else 0.0 for axis in self.axes]
+        )
+        if np.delete(goal, self.columns).any():
+            raise InputError("path ends at rest: give the goal as a position")
+        return start[self.columns], velocity, goal[self.columns], self.limits[:, self.columns]
+
+    def hopeless(self, checker: Checker, now: float) -> Report | None:
+        """Why no plan can be safe, if an end alone shows it."""
+        config = self.model.config
+        pinned = {config.channels.index(name) for name in config.pinned_channels}
+        if not self.rows:
+            return None
+        rows = torch.from_numpy(np.stack(list(self.rows.values())))
+        for group in checker.groups:
+            if group.shape.order or not set(group.columns) <= pinned:
+                continue
+            points = group.points(rows, torch.full((len(rows),), now, dtype=torch.float64) if group.timed else None)
+            if (group.shape.distance(points) >= group.padding).all():
+                continue
+            margins = (group.shape.measure(points)[0] - group.padding).amin(1)
+            for row, own in zip(self.rows, margins, strict=True):
+                if (depth := -float(own.min())) > 0 and not (row and group.timed):
+                    name = group.names[int(own.argmin())]
+                    reason = f"the {'goal' if row else 'start'} violates {name} by {depth:.4g}"
+                    return Report(False, -depth, name, reason=reason, notes=checker.notes)
+        return None

@@ -1,0 +1,201 @@
+"""The planner: a model, a method and a budget."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail import validate
+from handrail.errors import InputError
+from handrail.hosts.sampler import Steer, sample
+from handrail.methods import get_method
+from handrail.methods.base import Method, Step
+from handrail.methods.path import Path as PathMethod
+from handrail.models.model import Model
+from handrail.planning.course import Array, Course
+from handrail.planning.drive import Drive
+from handrail.planning.ends import Ends, position_channels
+from handrail.planning.plan import Plan
+from handrail.planning.route import RouteSearch
+from handrail.problem import Problem
+from handrail.scene import Scene
+from handrail.space import Space
+from handrail.tasks import get_task
+from handrail.trajectory import Trajectory
+
+ROUTE_STEPS = 2
+BEND_STEPS = 8
+"""The denoising steps that `path` takes for a route, and for a plan that keeps its shape."""
+
+
+class Planner:
+    """Plans in a scene and checks the plan. With `path`, the default, what is not safe is refused.
+
+    Args:
+        model: a `Model`, a bundled name, a folder or a Hugging Face id. By default, the model of the scene's task.
+        method: a name or a `Method`. Any method but `path` gives one sample, which may be marked unsafe.
+        steps: denoising steps. `path` takes a few, and other methods take all of the model's.
+        sampler: `ddpm` or `ddim`, for a diffusion model.
+        budget: the most samples that `path` draws before it refuses. It makes a seed repeat.
+        deadline: seconds after which `path` starts nothing new.
+        drive: the robot's dynamics and limits. By default, the task's.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | Path | None = None,
+        method: str | Method = "path",
+        steps: int | None = None,
+        sampler: str | None = None,
+        budget: int = 64,
+        deadline: float | None = None,
+        drive: Drive | None = None,
+    ) -> None:
+        self.model = model if model is None or isinstance(model, Model) else Model.load(model)
+        self.method, self.steps, self.sampler, self.drive = get_method(method), steps, sampler, drive
+        self.budget = validate.integer("budget", budget, 1, 1_000_000)
+        self.deadline = math.inf if deadline is None else validate.number("deadline", deadline, 0)
+        self.watch: Callable[[Tensor], None] | None = None
+        """Called with the samples, in physical units, after each denoising step."""
+        self._bundled: dict[str, Model] = {}
+
+    def model_for(self, scene: Scene) -> Model:
+        """The model that plans in `scene`."""
+        if self.model is not None:
+            return self.model
+        task = scene.setting
+        if task is None or task.model is None:
+            raise InputError(
+                f"{'the scene has no task' if task is None else task.name + ' has no bundled model'}: give a model"
+            )
+        if task.model not in self._bundled:
+            self._bundled[task.model] = Model.load(task.model)
+        return self._bundled[task.model]
+
+    def drive_for(self, scene: Scene) -> Drive | None:
+        """The robot's dynamics: those given, or those of the scene's task, or those of the model's."""
+        trained_on = self.model_for(scene).config.task
+        task = scene.setting or (get_task(trained_on) if trained_on else None)
+        return self.drive or (task.dynamics if task and isinstance(task.dynamics, Drive) else None)
+
+    def plan(
+        self,
+        scene: Scene | str | Path,
+        seed: int = 0,
+        start: Any = None,
+        now: float = 0.0,
+        until: float | None = None,
+        previous: Trajectory | None = None,
+        deadline: float = math.inf,
+    ) -> Plan:
+        """A checked plan from the start to the goal. The same arguments give the same plan.
+
+        Args:
+            start: a position, or a position and a velocity, in place of the scene's start.
+            now: the time at the start, on the clock of moving constraints.
+            until: among moving constraints, the time up to which the plan holds the goal. By default, the end of
+                the task's episode.
+            previous: the rest of an earlier plan, for `path` to start from before it draws any sample.
+            deadline: seconds for this call, if fewer than the planner's own.
+        """
+        scene = scene if isinstance(scene, Scene) else Scene.load(scene)
+        model, drive = self.model_for(scene), self.drive_for(scene)
+        validate.integer("seed", seed)
+        began = time.perf_counter()
+        deadline = began + min(deadline, self.deadline)
+        config, axes = model.config, position_channels(model)
+        with torch.inference_mode(not self.method.needs_denoiser):
+            ends = Ends(model, scene.start if start is None else start, scene.goal)
+            if not isinstance(self.method, PathMethod):
+                plan = self.sample([scene], seed, start, now)[0]
+            elif scene.goal is None or not Course.fits(config.channels, axes, drive):
+                plan = self._bend(scene, seed, start, now, deadline)
+            else:
+                course = Course(scene, config.channels, axes, config.dt, drive)
+                until = now + (task.duration if (task := scene.setting) else 0.0) if until is None else until
+                if (refusal := ends.hopeless(course.checker, now)) is not None:
+                    plan = Plan(None, refusal)
+                else:
+                    search = RouteSearch(course, *ends.route(), now, until)
+                    earlier = None if previous is None else previous.select(*axes).numpy()
+                    draw = partial(self._paths, model, _generator(model, seed))
+                    plan = search.run(draw, np.random.default_rng(seed), self.budget, deadline, earlier)
+        return replace(plan, seconds=time.perf_counter() - began)
+
+    def sample(self, scenes: Sequence[Scene], seed: int = 0, start: Any = None, now: float = 0.0) -> list[Plan]:
+        """One sample for each scene, drawn as one batch, steered by the method and checked. Nothing is retried."""
+        began, model = time.perf_counter(), self.model_for(scenes[0])
+        config = model.config
+        space = Space(config.channels, model.normalizer, pinned=model.pinned, dt=config.dt, start_time=now)
+        runs = [list(run) for _, run in groupby(scenes, id)]
+        problems, sizes = [Problem(run[0], space) for run in runs], [len(run) for run in runs]
+        ends = [Ends(model, run[0].start if start is None else start, run[0].goal) for run in runs]
+        known = torch.cat([end.known().expand(size, -1, -1) for end, size in zip(ends, sizes, strict=True)])
+
+        def steer(step: Step) -> Tensor:
+            if len(problems) == 1:
+                return self.method.step(step, problems[0])
+            parts = zip(problems, *(x.split(sizes) for x in (step.sample, step.proposed, step.clean)), strict=True)
+            return torch.cat(
+                [self.method.step(replace(step, sample=s, proposed=p, clean=c), own) for own, s, p, c in parts]
+            )
+
+        few = min(BEND_STEPS, config.steps) if isinstance(self.method, PathMethod) else None
+        drawn = self._draw(model, known, _generator(model, seed), steer, self.steps or few)
+        plans, times = [], space.times(config.horizon)
+        for problem, end, part in zip(problems, ends, drawn.split(sizes), strict=True):
+            refusal = end.hopeless(problem.checker, now)
+            for rows in end.restore(space.states(self.method.finish(part, problem).double()).cpu()):
+                if refusal is None:
+                    plans.append(Plan(Trajectory(rows, config.channels, times), problem.checker(rows, times)))
+                else:
+                    plans.append(Plan(None, refusal))
+        return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
+
+    def _bend(self, scene: Scene, seed: int, start: Any, now: float, deadline: float) -> Plan:
+        """`path` for a plan that keeps its shape and timing: the first safe one of ever larger batches."""
+        used, plans = 0, []
+        while not plans or (used < self.budget and time.perf_counter() < deadline and plans[0].trajectory):
+            count = min(max(1, 3 * used), self.budget - used)
+            plans += self.sample([scene] * count, seed * 1_000_003 + used, start, now)
+            used += count
+            if safe := next((plan for plan in plans if plan.safe), None):
+                return replace(safe, candidates=used)
+        best = max(plans, key=lambda plan: np.nan_to_num(plan.report.clearance, nan=-math.inf)).report
+        reason = f"none of {used} candidates is safe: {best.reason}" if plans[0].trajectory else best.reason
+        return Plan(None, replace(best, reason=reason), candidates=used)
+
+    def _paths(self, model: Model, generator: torch.Generator, starts: Array, goals: Array) -> Array:
+        """The positions of unguided samples between pairs of places."""
+        known = torch.stack([Ends(model, start, goal).known() for start, goal in zip(starts, goals, strict=True)])
+        drawn = self._draw(model, known, generator, None, self.steps or min(ROUTE_STEPS, model.config.steps))
+        columns = [model.config.channels.index(axis) for axis in position_channels(model)]
+        paths = model.normalizer.physical(drawn).cpu().numpy()[..., columns].astype(float)
+        if not np.isfinite(paths).all():
+            raise InputError("the model gives NaN")
+        return paths
+
+    def _draw(
+        self, model: Model, known: Tensor, generator: torch.Generator, steer: Steer | None, steps: int | None
+    ) -> Tensor:
+        watch = self.watch
+
+        def watched(step: Step) -> Tensor:
+            result = steer(step) if steer else step.proposed
+            if watch:
+                watch(model.normalizer.physical(result))
+            return result
+
+        return sample(model, known, generator, watched if watch else steer, steps, self.sampler)
+
+
+def _generator(model: Model, seed: int) -> torch.Generator:
+    return torch.Generator(model.pinned.device).manual_seed(seed % 2**63)

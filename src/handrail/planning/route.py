@@ -1,0 +1,172 @@
+"""`path` for a scene with a goal: stitch the model's samples into a route, make it quick, and check it."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from handrail.checking import Report
+from handrail.planning.course import Array, Course
+from handrail.planning.fastest import Fastest
+from handrail.planning.plan import Plan
+from handrail.planning.roadmap import REACH, Roadmap, Way
+from handrail.planning.timetable import timetable
+
+Draw = Callable[[Array, Array], Array]
+"""Samples the model between pairs of places, each (path, axis), and gives the positions (path, row, axis)."""
+ATTEMPTS = ((3, 7), (6, 20))
+"""For each try at one route: the looks in a span, and the rounds of improvement."""
+ROUTES = 4
+"""The most routes that are tried and given up."""
+
+
+class RouteSearch:
+    """One search from a state to a goal.
+
+    Args:
+        limits: the least and greatest position that the model knows.
+        now: the time at the start.
+        until: among moving constraints, the time up to which the robot must be safe at the goal.
+    """
+
+    def __init__(
+        self, course: Course, start: Array, velocity: Array, goal: Array, limits: Array, now: float, until: float
+    ) -> None:
+        self.course, self.start, self.velocity, self.goal = course, start, velocity, goal
+        self.limits = np.vstack([limits, start, goal])
+        self.now, self.until = now, until
+        self.failure: Report | None = None
+
+    def run(self, draw: Draw, random: np.random.Generator, budget: int, deadline: float, known: Array | None) -> Plan:
+        """Draw more samples only while no route passes. `known` are places of an earlier plan, which count as one."""
+        course, ends = self.course, np.stack([self.start, self.goal])
+        paths, used = (draw(ends[:1], ends[1:]), 1) if known is None else (known[None], 0)
+        course.learn_limits(paths)
+        if known is not None and (
+            plan := self.follow(np.vstack([self.start, known, self.goal]), len(known) * course.dt)
+        ):
+            return plan
+        roadmap, routes = Roadmap(course, self.limits.min(0), self.limits.max(0)), 0
+        roadmap.add(np.vstack([paths.reshape(-1, paths.shape[-1]), ends]))
+        while True:
+            way = roadmap.search(self.start, self.goal)
+            free = way.places is not None and way.obstacle is None
+            if way.places is not None and free:
+                if plan := self._travel(roadmap, way.places):
+                    return replace(plan, candidates=used)
+                routes += 1
+            late = time.perf_counter() > deadline
+            if late or routes >= ROUTES or (not free and (used >= budget or not len(way.frontier))):
+                return Plan(None, self._refusal(way, used, late), candidates=used)
+            if free and self._shun(roadmap):
+                continue
+            if count := min(max(3, used), 16, budget - used):
+                roadmap.add(draw(*self._pairs(roadmap, way.frontier, count, random)))
+                used += count
+
+    def _travel(self, roadmap: Roadmap, way: Array) -> Plan | None:
+        """A checked motion along a free way or, among moving constraints, wherever the roadmap lets it pass them."""
+        course = self.course
+        reached = np.concatenate([[0], np.linalg.norm(np.diff(way, axis=0), axis=1).cumsum()])
+        pace = self._pace(way)
+        if course.moving:
+            tick = roadmap.cell / (0.7 * pace)
+            places = timetable(roadmap, self.start, self.goal, self.now, self.until, tick)
+            if places is None:
+                self.failure = Report(
+                    False, math.nan, course.moving.names[0], reason="the moving constraints leave no way"
+                )
+                return None
+            return self.follow(places, len(places) * tick)
+        ramp = pace / course.acceleration
+        duration = reached[-1] / pace + ramp
+        clock = np.linspace(0, duration, len(way) + 8)
+        rising = np.maximum(clock / ramp, np.linalg.norm(self.velocity) / pace)
+        covered = np.minimum(1, np.minimum(rising, (duration - clock) / ramp)).cumsum()
+        covered = (covered - covered[0]) / max(covered[-1] - covered[0], 1e-9) * reached[-1]
+        return self.follow(np.column_stack([np.interp(covered, reached, axis) for axis in way.T]), duration)
+
+    def _pace(self, way: Array) -> float:
+        """A first guess of the speed along a way: most of the robot's, and less until the scene's limits allow it."""
+        course, pace = self.course, 0.85 * self.course.speed
+        heading = np.diff(way, axis=0)
+        heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-12)
+        for _ in range(40 if course.kinetic else 0):
+            jets = np.hstack([way[1:], heading * pace, np.roll(heading, 1, 1) * pace**2 / (10 * course.cell)])
+            if course.kinetic.margins(jets @ course.gain.T + course.offset, np.full(len(jets), self.now)).min() >= 0:
+                return pace
+            pace *= 0.85
+        return 0.85 * course.speed
+
+    def follow(self, guess: Array, duration: float) -> Plan | None:
+        """The quickest checked motion near a timed guess, if one is found."""
+        course = self.course
+        ends = course.still.margins(guess[[0, -1]]).min(initial=math.inf)
+        error = min(course.drive.error, ends / 2) if course.drive else 0.0
+        for looks, rounds in ATTEMPTS:
+            curve = Fastest(course, guess, duration, self.velocity, self.now, looks, self._earliest())
+            curve.improve(rounds * (2 if course.kinetic or course.moving else 1))
+            for slowed in (1.0, 1.05, 1.2, 1.6) if course.kinetic and not self.velocity.any() else (1.0,):
+                places = curve.places(slowed)
+                if not np.isfinite(places).all():
+                    break
+                if course.timed:
+                    waiting = max(0, math.ceil((self.until - self.now) / course.dt) + 1 - len(places))
+                    places = np.pad(places, ((0, waiting), (0, 0)), mode="edge")
+                trajectory, report = course.realise(places, self.velocity, self.now)
+                rolled = trajectory.select(*course.axes).numpy()
+                if np.abs(rolled - places).max() > 0.05 * course.cell:
+                    report = replace(report, safe=False, reason=report.reason or "the robot cannot follow the motion")
+                elif (
+                    report.safe and report.clearance < error and course.still.margins(rolled).min(initial=error) < error
+                ):
+                    report = replace(report, safe=False, reason=f"{report.constraint} leaves the tracker no room")
+                if report.safe:
+                    return Plan(trajectory, report)
+                self.failure = report
+        return None
+
+    def _earliest(self) -> float:
+        """How long after the start a moving constraint last covers the goal."""
+        if not self.course.moving:
+            return 0.0
+        clock = np.arange(self.now, self.until + self.course.dt, self.course.dt)
+        covered = clock[self.course.moving.margins(np.tile(self.goal, (len(clock), 1)), clock).min(1) < 0]
+        return float(covered[-1] - self.now) if len(covered) else 0.0
+
+    def _shun(self, roadmap: Roadmap) -> bool:
+        """Close the place where the last motion failed, if a still constraint was the cause."""
+        failure = self.failure
+        if failure is None or failure.constraint not in self.course.still.names or len(failure.point) < len(self.start):
+            return False
+        roadmap.shun(np.array([failure.point[axis] for axis in self.course.axes]))
+        return True
+
+    def _pairs(self, roadmap: Roadmap, frontier: Array, count: int, random: np.random.Generator) -> tuple[Array, Array]:
+        """Where to sample next: from the edge of what is known, towards the ends and towards new places.
+
+        Without a map, a random place may lie in a wall, so both ends are places that the model has been to.
+        """
+        ends = np.stack([self.start, self.goal])
+        visited = roadmap.places[(roadmap.away[roadmap.cells] == 0) & (roadmap.margin > 0)]
+        sources = targets = np.vstack([visited, ends])
+        if self.course.mapped:
+            places = random.uniform(self.limits.min(0), self.limits.max(0), (64 * count, len(self.start)))
+            room = self.course.still.margins(places).min(1)
+            new = places[(room > roadmap.cell) & (roadmap.away[roadmap.locate(places)] > REACH / 2)]
+            sources, targets = frontier if len(frontier) else sources, new if len(new) else targets
+        sources, targets = random.choice(sources, count), random.choice(targets, count)
+        targets[::3] = ends[np.linalg.norm(sources[::3, None] - ends, axis=2).argmax(1)]
+        return sources, targets
+
+    def _refusal(self, way: Way, used: int, late: bool) -> Report:
+        effort = "before the deadline" if late else f"in {used} candidate{'s' * (used != 1)}"
+        notes = self.course.checker.notes
+        if self.failure is not None:
+            return replace(self.failure, reason=f"no safe motion found {effort}: {self.failure.reason}", notes=notes)
+        cause = (
+            f"{way.obstacle} is in the way" if way.obstacle else "the model's paths do not join the start to the goal"
+        )
+        return Report(False, math.nan, way.obstacle, reason=f"no route found {effort}: {cause}", notes=notes)

@@ -1,0 +1,19 @@
+"""One whole plan as the outcome of a scene."""
+
+from functools import lru_cache
+
+from handrail.planning import Planner
+from handrail.scene import Scene
+from handrail.tasks.base import Outcome
+
+
+def planned(scene: Scene, model: str | None, method: str, seed: int) -> Outcome:
+    """Plan in `scene`, with a model that stays loaded for the next one."""
+    plan = planner(model, method).plan(scene, seed)
+    return Outcome(plan.status, plan.seconds, plan.report, plan.trajectory, details={"candidates": plan.candidates})
+
+
+@lru_cache(maxsize=4)
+def planner(model: str | None, method: str, steps: int | None = None) -> Planner:
+    """A planner that is kept for the rest of this command."""
+    return Planner(model, method, steps)
