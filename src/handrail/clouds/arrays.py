@@ -7,6 +7,7 @@ from torch import Tensor
 
 from handrail.errors import InputError
 
+MAX_POINTS = 20_000_000
 LARGEST = 1e12
 """A coordinate beyond this is a writer's mark for a missing value."""
 
@@ -23,6 +24,25 @@ def numbers(what: str, value: Any) -> np.ndarray:
     if array.dtype.kind not in "fiu":
         raise InputError(f"{what} must be an array of numbers, not {value!r:.60}".replace("\n", " "))
     return array
+
+
+def point_rows(points: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Points (..., 3) as rows (n, 3) of float64, and which of them are valid."""
+    array = numbers("points", points)
+    if array.size and array.shape[-1:] != (3,):
+        raise InputError(f"points must have shape (n, 3), not {array.shape}")
+    allowed(array.size // 3)
+    array = np.require(array.reshape(-1, 3), np.float64, "CW")
+    if array.min(initial=0) >= -LARGEST and array.max(initial=0) <= LARGEST:
+        return array, np.ones(len(array), bool)
+    return array, (np.abs(array) <= LARGEST).all(1)
+
+
+def allowed(count: int) -> int:
+    """A number of points, unless it is too many."""
+    if count > MAX_POINTS:
+        raise InputError(f"a cloud holds at most {MAX_POINTS:,} points, not {count:,}")
+    return count
 
 
 def rigid(pose: Any) -> np.ndarray:

@@ -1,6 +1,8 @@
 """A point cloud as a constraint: keep out of a ball round each point."""
 
 import math
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +12,18 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.clouds import voxels
-from handrail.clouds.arrays import LARGEST, numbers
+from handrail.clouds.arrays import LARGEST, numbers, point_rows
 from handrail.clouds.spacing import covering_radii
 from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 
-MAX_POINTS = 20_000_000
 PLENTY = 2**18
 """A cloud with more points is thinned, unless its resolution is given."""
 NOTHING = 1e3
 """The distance to a cloud with no points, in place of an infinity that methods could not compute with."""
 UNSEEN = "Space that the cloud does not show is unchecked: behind and inside objects, and out of the sensor's view."
+BOUNDED = "What lies outside the cloud's bounds is unchecked."
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Cloud(Constraint):
         resolution: merges the points in each cube of this size into one ball that holds them all. 0 merges none.
             By default only a cloud of more than 262,144 points is thinned.
         reach: methods see no farther than this, which makes them faster. The checker always sees everything.
+        max_age: the seconds after which nothing is safe against it any more. By default it never goes stale.
+        clock: gives the time in seconds.
     """
 
     kind = "cloud"
@@ -54,12 +58,17 @@ class Cloud(Constraint):
         radius: Any = None,
         resolution: float | None = None,
         reach: float | None = None,
+        *,
+        max_age: float | None = None,
+        clock: Callable[[], float] = time.monotonic,
         **common: Any,
     ) -> None:
         super().__init__(**common)
         if self.keep != "out":
             raise InputError("a cloud has no inside to keep in")
         self.reach = math.inf if reach is None else validate.number("reach", reach, 0, strict=True)
+        self.max_age = math.inf if max_age is None else validate.number("max_age", max_age, 0, strict=True)
+        self.clock, self._made = clock, clock()
         centers, radii = _valid(points, 0.0 if radius is None else radius)
         self.magnitude = float(max(centers.max(initial=0), -centers.min(initial=0)) + radii.max(initial=0))
         size = _fitting(centers) if resolution is None else validate.number("resolution", resolution, 0)
@@ -83,7 +92,15 @@ class Cloud(Constraint):
         return self._contents.tree.balls[:, 3].copy()
 
     def fault(self) -> str | None:
-        return None if len(self._contents.tree.balls) else "it has no valid point, and an empty cloud is not free space"
+        if not len(self._contents.tree.balls):
+            return "it has no valid point, and an empty cloud is not free space"
+        return self._stale("its last frame", self._made)
+
+    def _stale(self, frame: str, taken: float) -> str | None:
+        age = self.clock() - taken
+        if age < -self.max_age:
+            return f"{frame} is dated {-age:.3g} s ahead, so its time is on another clock"
+        return None if age <= self.max_age else f"it is stale: {frame} is {age:.3g} s old, over {self.max_age:g} s"
 
     def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
         return self._search(points, self.reach)
@@ -104,19 +121,11 @@ class Cloud(Constraint):
 
 def _valid(points: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
     """The finite points (n, 3) and their radii, in float64."""
-    array, radii = numbers("points", points), numbers("radius", radius).astype(np.float64)
-    if array.size and array.shape[-1:] != (3,):
-        raise InputError(f"points must have shape (n, 3), not {array.shape}")
-    if array.size > 3 * MAX_POINTS:
-        raise InputError(f"a cloud holds at most {MAX_POINTS:,} points, not {array.size // 3:,}")
-    array = np.require(array.reshape(-1, 3), np.float64, "CW")
+    (array, valid), radii = point_rows(points), numbers("radius", radius).astype(np.float64)
     if (radii.ndim and radii.size != len(array)) or not ((radii >= 0) & (radii <= LARGEST)).all():
         raise InputError("radius must be a finite number that is not negative, or one such for each point")
     radii = radii.reshape(-1) if radii.ndim else np.full(len(array), radii)
-    if array.min(initial=0) >= -LARGEST and array.max(initial=0) <= LARGEST:
-        return array, radii
-    finite = (np.abs(array) <= LARGEST).all(1)
-    return array[finite], radii[finite]
+    return (array, radii) if valid.all() else (array.compress(valid, 0), radii[valid])
 
 
 def _fitting(points: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from handrail import validate
 from handrail.clouds import removal, voxels
 from handrail.clouds.arrays import region
 from handrail.clouds.camera import Camera, Frame
-from handrail.clouds.cloud import UNSEEN, Cloud, Contents
+from handrail.clouds.cloud import BOUNDED, UNSEEN, Cloud, Contents
 from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
@@ -46,7 +46,6 @@ class LiveCloud(Cloud):
         padding: readings this near the robot, beyond the camera's noise, count as the robot.
         speckle: a patch of fewer pixels than this, with nothing next to it at its depth, is dropped.
         max_age: the seconds after which a camera's last frame is stale.
-        clock: gives the time in seconds.
     """
 
     _contents: Memory
@@ -66,21 +65,20 @@ class LiveCloud(Cloud):
         reach: float | None = None,
         **common: Any,
     ) -> None:
-        super().__init__([], 0.0, reach=reach, **common)
+        super().__init__([], 0.0, reach=reach, max_age=max_age, clock=clock, **common)
         self.cameras = list(cameras) if isinstance(cameras, Iterable) else [cameras]
         if not self.cameras or not all(isinstance(camera, Camera) for camera in self.cameras):
             raise InputError("cameras must be a Camera, or a list of them")
-        self.robot, self.clock, self.bounds = robot, clock, region(bounds)
+        self.robot, self.bounds = robot, region(bounds)
         self.resolution = validate.number("resolution", resolution, 1e-6)
         self.radius = validate.number("radius", radius, 0)
         self.padding = validate.number("padding", padding, 0)
         self.speckle = validate.integer("speckle", speckle, 0, 100)
-        self.max_age = validate.number("max_age", max_age, 0, strict=True)
         self.notes = (
             UNSEEN,
             "A camera shows where things were in its last frame. It misses glass, mirrors, what is thinner than a "
             "pixel, and what first appears next to the robot or inside an ignored shape.",
-            *([] if bounds is None else ["What lies outside the cloud's bounds is unchecked."]),
+            *([] if bounds is None else [BOUNDED]),
         )
         self._contents = Memory(self._contents.tree, np.empty(0), (), ())
         self.reset()
@@ -141,15 +139,10 @@ class LiveCloud(Cloud):
         return frozen
 
     def fault(self) -> str | None:
-        memory, now = self._contents, self.clock()
-        for i, (taken, fault) in enumerate(zip(memory.times, memory.faults, strict=True), 1):
+        for i, (taken, fault) in enumerate(zip(self._contents.times, self._contents.faults, strict=True), 1):
             camera = f"camera {i}" if len(self.cameras) > 1 else "the camera"
-            if fault:
-                return f"{camera} {fault}"
-            if not now - taken <= self.max_age:
-                return f"it is stale: the last frame of {camera} is {now - taken:.3g} s old, over {self.max_age:g} s"
-            if taken - now > self.max_age:
-                return f"the last frame of {camera} is dated {taken - now:.3g} s ahead: its time is on another clock"
+            if problem := f"{camera} {fault}" if fault else self._stale(f"the last frame of {camera}", taken):
+                return problem
         return None
 
     def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None]) -> None:

@@ -6,11 +6,47 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.clouds.arrays import LARGEST, numbers
+from handrail import validate
+from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
 from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 from handrail.robots.body import Disc, Linkage
+
+COMPANY = 3
+
+
+def clean(
+    points: Any,
+    robot: Disc | Linkage | None = None,
+    joints: Any = None,
+    *,
+    ignore: Constraint | Iterable[Constraint] = (),
+    bounds: Any = None,
+    padding: float = 0.02,
+    isolation: float | None = None,
+) -> np.ndarray:
+    """The valid points (n, 3) that are obstacles.
+
+    Args:
+        robot: points within `padding` of it, at `joints`, are dropped.
+        ignore: shapes round what the robot may touch. Points in them, or within their margin, are dropped.
+        bounds: `[[x, y, z], [x, y, z]]`; points outside this box are dropped.
+        isolation: a point with fewer than three others within this distance is dropped as speckle.
+    """
+    (points, valid), spheres, parts = point_rows(points), body(robot, joints), shapes(ignore)
+    padding = validate.number("padding", padding, 0)
+    if bounds is not None:
+        low, high = region(bounds)
+        valid &= ((points >= low) & (points <= high)).all(1)
+    points = points if valid.all() else points.compress(valid, 0)
+    if isolation is not None:
+        gap = validate.number("isolation", isolation, 0, strict=True)
+        tree = Tree(np.column_stack([points, np.zeros(len(points))]))
+        points = tree.balls[tree.neighbours(np.arange(len(points)), COMPANY)[0][:, -1] <= gap, :3]
+    if spheres is not None:
+        points = points.compress(~on_body(spheres, points, np.array(padding)), 0)
+    return points.compress(~in_shapes(parts, points, np.array(1e-9)), 0) if parts else points
 
 
 def body(robot: Disc | Linkage | None, joints: Any) -> Tree | None:

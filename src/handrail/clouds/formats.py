@@ -1,0 +1,128 @@
+"""The numbers in cloud files and depth images. Libraries parse them; this checks sizes before and counts after."""
+
+import contextlib
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from handrail.clouds.arrays import MAX_POINTS, allowed
+from handrail.clouds.camera import MAX_PIXELS
+from handrail.clouds.text import read_xyz
+from handrail.errors import InputError, require
+
+MAX_BYTES = 2**31
+MAX_FIELDS = 4096
+TEXT = (".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".pts", ".asc")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a reader raises on a damaged file into one line that names the file."""
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a file holds at most {MAX_BYTES // 2**30} GB" if path.is_file() else "no such file")
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: its text is not UTF-8; save it as UTF-8") from error
+    except Exception as error:  # the libraries raise anything from IndexError to struct.error
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{path}: damaged, or not a {path.suffix} file: {cause}") from error
+
+
+def read_points(path: str | Path, scale: float | None = None) -> np.ndarray:
+    """The finite points (n, 3) of a PCD, PLY, NPY or text file, times `scale`."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    with reading(path):
+        if suffix in TEXT:
+            points = read_xyz(path, scale is not None)
+        elif suffix == ".npy":
+            points = _array(path, 16 * MAX_POINTS)
+            if points.ndim < 2 or points.shape[-1] < 3 or (points.ndim == 2 and len(points) == 3 < points.shape[1]):
+                raise InputError(f"its array must have shape (n, 3), not {points.shape}")
+            points = points[..., :3].reshape(-1, 3)
+        elif suffix in (".pcd", ".ply"):
+            with path.open("rb") as file:
+                points = _pcd(file) if suffix == ".pcd" else _ply(file)
+        else:
+            raise InputError(f"a cloud file ends in .pcd, .ply, .npy, {', '.join(TEXT)}")
+        allowed(len(points))
+        points = np.multiply(points, scale or 1.0, dtype=np.float64)
+        return points.compress(np.isfinite(points).all(1), 0)
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """A depth image in its own units: a 16-bit or float PNG, TIFF or PGM, or an NPY file."""
+    path = Path(path)
+    with reading(path):
+        if path.suffix.lower() == ".npy":
+            return np.array(_array(path, MAX_PIXELS))
+        with require("PIL.Image", "clouds").open(path, formats=["PNG", "TIFF", "PPM"]) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(f"a depth image has at most {MAX_PIXELS:,} pixels")
+            if image.mode[0] not in "IF":
+                raise InputError(f"a picture in mode {image.mode} does not hold depth: save the 16-bit or float image")
+            return np.array(image)
+
+
+def _array(path: Path, most: int) -> np.ndarray:
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if array.dtype.kind not in "fiu" or array.size > most:
+        raise InputError(f"its array must hold at most {most:,} plain numbers, not {array.size:,} of {array.dtype}")
+    return array
+
+
+def _complete(points: np.ndarray, count: int) -> np.ndarray:
+    if points.shape != (count, 3):
+        raise InputError(f"its header promises {count:,} points, and it holds {len(points):,}")
+    return points
+
+
+def _header(file: BinaryIO, last: str) -> list[str]:
+    """The lines up to the one that starts with `last`."""
+    lines = []
+    for line in itertools.islice(iter(lambda: file.readline(2**16), b""), MAX_FIELDS):
+        lines.append(line.decode("utf-8-sig", "replace").strip())
+        if lines[-1].lower().startswith(last.lower()):
+            return lines
+    raise InputError(f"its header has no {last} line")
+
+
+def _pcd(file: BinaryIO) -> np.ndarray:
+    pypcd = require("pypcd4", "clouds")
+    lines = _header(file, "DATA")
+    fields = next((line.split()[1:] for line in lines if line.upper().startswith("FIELDS")), [])
+    header = pypcd.MetaData.parse_header([f"COUNT {'1 ' * len(fields)}", *lines])  # the file's own COUNT comes later
+    names, count = [name.lower() for name in header.fields], allowed(header.points)
+    if any(names.count(axis) != 1 or header.count[names.index(axis)] != 1 for axis in "xyz"):
+        raise InputError(f"its fields must include x, y and z, and are {' '.join(fields):.100}")
+    if sum(header.count) > MAX_FIELDS or count * header.build_dtype().itemsize > MAX_BYTES:
+        raise InputError(f"its points take more than {MAX_FIELDS:,} numbers each, or {MAX_BYTES // 2**30} GB in all")
+    if count != header.width * header.height:
+        raise InputError(f"its header gives {count:,} points, and {header.width:,} x {header.height:,}")
+    if header.data == "ascii":  # pypcd4 takes only single spaces between numbers
+        columns = [sum(header.count[: names.index(axis)]) for axis in "xyz"]
+        return _complete(np.loadtxt(file, usecols=columns, ndmin=2).reshape(-1, 3), count)
+    whole = io.BytesIO(header.compose_header().encode() + file.read())
+    data = pypcd.PointCloud.from_fileobj(whole).pc_data
+    return _complete(np.stack([data[header.fields[names.index(axis)]] for axis in "xyz"], 1), count)
+
+
+def _ply(file: BinaryIO) -> np.ndarray:
+    text = "\n".join(_header(file, "end_header"))
+    counts = {name: allowed(int(count)) for name, count in re.findall(r"(?m)^element\s+(\S+)\s+(\d+)$", text)}
+    if "vertex" not in counts:
+        raise InputError("it has no vertex element")
+    file.seek(0)
+    content = require("trimesh.exchange.ply", "clouds").load_ply(file, fix_texture=False, skip_materials=True)
+    return _complete(np.asarray(content.get("vertices", np.empty((0, 3))), np.float64), counts["vertex"])
