@@ -114,3 +114,7 @@ class Space:
         if self.dt is None:
             return rows, None
         return rows, self.start_time + torch.arange(rows.shape[1], dtype=torch.float64, device=rows.device) * self.dt
+
+    def executed(self, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The motion that physical `actions` cause over the window, and its times."""
+        return self.motion(self.absolute(actions))

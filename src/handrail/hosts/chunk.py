@@ -1,5 +1,6 @@
 """One guarded call: steering its steps, and the verdict on what it hands over."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -9,19 +10,14 @@ from torch import Tensor
 from handrail.checking import Report
 from handrail.errors import InputError, UnsafeError
 from handrail.hosts.fallback import SHARES, braked
+from handrail.hosts.lanes import Lane
 from handrail.hosts.units import Units
 from handrail.hosts.verdict import GuardReport
 from handrail.methods.base import Step
-from handrail.problem import Problem
-from handrail.scene import Scene
-from handrail.space import Space
+from handrail.servo import ServoSpace
 
 if TYPE_CHECKING:
     from handrail.hosts.state import Guard
-
-ROWS_ONLY = "No dynamics were given: this covers only the commanded or predicted rows, not how the robot follows them."
-NO_START = "The robot's position is unknown: the motion to the first row is unchecked."
-NO_SPEED = "The robot's speed is unknown: the acceleration into the first row is unchecked."
 
 
 class Abandoned(Exception):
@@ -41,26 +37,22 @@ class Chunk:
         if like.ndim != 3 or like.shape[-1] < count or not len(range(like.shape[1])[window]):
             raise InputError(f"a sample must be (batch, time, {count} channels), not {tuple(like.shape)}")
         units.fit(like, count)
-        self.current = guard.position(len(like), current)
         if pinned is not None and pinned.shape not in (like.shape[1:], (like.shape[1], 1)):
             raise InputError(f"pinned has shape {tuple(pinned.shape)}, for samples of shape {tuple(like.shape)}")
         self.pinned = None if pinned is None else pinned.to(like.device, torch.bool).expand(like.shape[1:])
-        self.lanes = [(rows, self._problem(scene, rows)) for rows, scene in guard.scenes(len(like))]
-
-    def _problem(self, scene: Scene, rows: slice) -> Problem:
-        guard, count = self.guard, len(self.guard.channels)
-        current = None if self.current is None else self.current[rows, :count]
-        pinned = None if self.pinned is None else self.pinned[:, :count]
-        normalizer, now = self.units.columns(count, rows), guard.now()
-        space = Space(guard.channels, normalizer, guard.actions, current, pinned, self.window, guard.dt, now or 0.0)
-        problem = Problem(scene, space)
-        moving = [group for group in problem.groups if group.shape.track or group.clock is not None]
-        if moving and now is None and current is not None:
-            raise InputError(f"{moving[0].names[0]} moves: set the guard's time, to say what time it is in the scene")
-        unchecked = [NO_START] if current is None else [NO_SPEED] if 2 in problem.orders else []
-        problem.checker.notes += (ROWS_ONLY, *unchecked)
-        problem.checker.exact = False
-        return problem
+        self.current = current = guard.position(len(like), current)
+        self.lanes = [
+            Lane.of(
+                guard,
+                scene,
+                rows,
+                units.columns(count, rows),
+                window,
+                None if current is None else current[rows],
+                self.pinned,
+            )
+            for rows, scene in guard.scenes(len(like))
+        ]
 
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""
@@ -69,9 +61,9 @@ class Chunk:
         method = self.guard.method
         with _full_precision(step.sample):
             if len(self.lanes) == 1:
-                steered = method.step(step, self.lanes[0][1])
+                steered = method.step(step, self.lanes[0].problem)
             else:
-                steered = torch.cat([method.step(_part(step, rows), problem) for rows, problem in self.lanes])
+                steered = torch.cat([method.step(_part(step, lane.rows), lane.problem) for lane in self.lanes])
         self.last = self._noting(step.proposed, steered)
         return self.last
 
@@ -80,6 +72,9 @@ class Chunk:
             changed = (after != before).flatten(1).any(1)
             self._changed = changed if self._changed is None else self._changed | changed
         return after
+
+    def _lane(self, index: int) -> Lane:
+        return self.lanes[index if len(self.lanes) > 1 else 0]
 
     def actions(self, sample: Tensor) -> Tensor:
         """What the robot is given for `sample`: un-normalised, then clipped."""
@@ -92,19 +87,17 @@ class Chunk:
 
     def check(self, actions: Tensor, index: int) -> Report:
         """The verdict on member `index` of a batch of physical actions."""
-        rows, problem = self.lanes[index if len(self.lanes) > 1 else 0]
-        if rows == slice(None) and len(actions) > 1 and (current := problem.space.current) is not None:
-            problem = problem.moved(current=current[index])
-        own = actions[index : index + 1].to("cpu", torch.float64)
-        if own.shape[-1] > (count := len(self.guard.channels)) and not own[:, self.window].isfinite().all():
-            return Report(False, float("nan"), reason="an action is not finite", notes=problem.checker.notes)
-        return problem.check_states(problem.space.absolute(own[..., :count]))[0]
+        return self._lane(index).check(actions, index)
 
     def finish(self, sample: Tensor) -> tuple[Tensor, list[GuardReport]]:
         """The sample to hand over, and a report on each member. An unsafe one gives way to a fallback."""
+        method = self.guard.method
         with torch.no_grad(), _full_precision(sample):
-            parts = [self.guard.method.finish(sample[rows], problem) for rows, problem in self.lanes]
-        sample = self._noting(sample, parts[0] if len(parts) == 1 else torch.cat(parts))
+            if len(self.lanes) == 1:
+                finished = method.finish(sample, self.lanes[0].problem)
+            else:
+                finished = torch.cat([method.finish(sample[lane.rows], lane.problem) for lane in self.lanes])
+        sample = self._noting(sample, finished)
         changed = [False] * len(sample) if self._changed is None else self._changed.tolist()
         actions, reports = self.actions(sample), []
         for index in range(len(sample)):
@@ -129,22 +122,37 @@ class Chunk:
         """The first of the brakes that is safe, or else the hold, whose report may say that it is unsafe too."""
         if self.current is None:
             raise UnsafeError(f"no safe sample ({cause}), and no position to hold: give the guard current=")
-        width, kind = self.units.width(sample), self.guard.actions
+        width = self.units.width(sample)
         normalizer = self.units.columns(width, slice(index, index + 1))
         wanted = normalizer.physical(sample[index : index + 1, :, :width].double())[0]
         frozen = 0 if self.pinned is None else int(self.pinned[self.window, :width].all(1).cumprod(0).sum())
-        for stop in [*(stop for stop in stops if stop - frozen > 0.1), 0.0]:
-            slowed = braked(wanted, self.current[index], kind, stop, self.window, frozen)
+        for outcome, slowed in self._ways_to_stop(wanted, index, stops, frozen):
             tried = sample.clone()
             tried[index : index + 1, :, :width] = normalizer.normalized(slowed[None])
             tried = tried if self.pinned is None else torch.where(self.pinned, sample, tried)
-            if (report := self.check(actions := self.actions(tried), index)).safe:
-                break
-        else:
-            slack = 8 * torch.finfo(sample.dtype).eps * (slowed.abs() + normalizer.like(slowed)[0].abs().max())
-            if frozen or not ((actions[index].to(slowed) - slowed).abs() <= slack)[self.window].all():
-                raise UnsafeError(f"no safe sample ({cause}), and frozen or clipped actions leave no way to hold")
-        return tried, GuardReport(**vars(report), outcome="brake" if stop else "hold", cause=cause)
+            report = GuardReport(
+                **vars(self.check(actions := self.actions(tried), index)), outcome=outcome, cause=cause
+            )
+            if report.safe:
+                return tried, report
+        slack = 8 * max(torch.finfo(sample.dtype).eps, 1e-7) * (slowed.abs() + normalizer.like(slowed)[0].abs().max())
+        if frozen or not ((actions[index].to(slowed) - slowed).abs() <= slack)[self.window].all():
+            raise UnsafeError(f"no safe sample ({cause}), and frozen or clipped actions leave no way to hold")
+        return tried, report
+
+    def _ways_to_stop(
+        self, wanted: Tensor, index: int, stops: list[float], frozen: int
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Physical actions that stop the robot, the gentlest first."""
+        assert self.current is not None
+        space, kind = self._lane(index).space(index), self.guard.actions
+        start = self.current[index, : len(space.channels) if isinstance(space, ServoSpace) else None]
+        for stop in stops:
+            if stop - frozen > 0.1:
+                yield "brake", braked(wanted, start, kind, stop, self.window, frozen)
+        yield "hold", (held := braked(wanted, start, kind, 0.0, self.window, frozen))
+        if isinstance(space, ServoSpace) and not frozen:
+            yield "hold", self.clipped(space.stopped(held))
 
 
 def _part(step: Step, rows: slice) -> Step:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.hosts.chunk import Chunk
 from handrail.hosts.deadline import Worker
@@ -37,6 +38,8 @@ class Guard:
     dt: float | None = None
     time: float | Callable[[], float] | None = None
     """What time it is in the scene, or a function that says so. Only moving constraints need it."""
+    dynamics: Dynamics | None = None
+    """How the robot follows the actions. `current` is then its whole state, and the verdict is on the rollout."""
     clip: Any = None
     """(low, high): the physical limits that actions are clipped to on their way to the robot."""
     deadline: float | None = None
@@ -53,6 +56,12 @@ class Guard:
         self.channels = validate.names("channels", self.channels)
         if self.actions not in ACTIONS:
             raise unknown("kind of actions", self.actions, ACTIONS)
+        if self.dynamics is not None:
+            if not isinstance(self.dynamics, Dynamics) or tuple(self.dynamics.actions) != self.channels:
+                raise InputError(f"dynamics must be a Dynamics whose actions are {', '.join(self.channels)}")
+            if self.dt not in (None, self.dynamics.dt):
+                raise InputError(f"dt is {self.dt}, and the dynamics step by {self.dynamics.dt}")
+            self.dt = self.dynamics.dt
         for name in ("dt", "deadline"):
             if getattr(self, name) is not None:
                 validate.number(name, getattr(self, name), 0, strict=True)

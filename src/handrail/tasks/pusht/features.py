@@ -23,6 +23,13 @@ def outline(pose: Tensor) -> Tensor:
     return pose[..., None, :2] + turned(pose.new_tensor(CORNERS), pose[..., None, 2])
 
 
+def to_edges(points: Tensor, corners: Tensor) -> Tensor:
+    """The way (batch, 8, 2) from each of `points` (batch, 2) to each edge of an outline."""
+    edges = corners.roll(-1, -2) - corners
+    along = (((points[:, None] - corners) * edges).sum(-1) / edges.square().sum(-1)).clamp(0, 1)
+    return corners + along[..., None] * edges - points[:, None]
+
+
 def mirrored(points: Tensor) -> Tensor:
     """`points` (..., 2) reflected in the goal's axis. That is a diagonal of the table, so the task stays the same."""
     return SIZE - points.flip(-1)
@@ -38,9 +45,7 @@ def features(state: Tensor, previous: Tensor) -> Tensor:
     middle = pose[:, :2] + turned(center, angle)
     error, twist = goal[:2] + turned(center, goal[2]) - middle, angle - goal[2]
     corners, speed = outline(pose), pusher - previous[:, :2]
-    edges = corners.roll(-1, 1) - corners
-    along = (((pusher[:, None] - corners) * edges).sum(-1) / edges.square().sum(-1)).clamp(0, 1)
-    nearest = corners + along[..., None] * edges - pusher[:, None]
+    nearest = to_edges(pusher, corners)
     gaps = nearest.norm(dim=-1)
     towards = (torch.softmax(-gaps / 4, -1)[..., None] * nearest / gaps[..., None].clamp(min=1)).sum(1)
     vectors = torch.stack([middle - pusher, error, (error / 20).tanh(), speed, (speed / 5).tanh(), towards], 1)

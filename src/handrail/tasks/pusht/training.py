@@ -14,7 +14,7 @@ from handrail.io.atomic import replacing
 from handrail.tasks.pusht.features import mirrored
 from handrail.tasks.pusht.policy import ACTION, HORIZON, build, observation, stacked
 
-STEPS, BATCH = 10_000, 128
+STEPS, BATCH = 6_000, 128
 RATE = 2e-3
 JITTER = (1.5, 1.5, 1.0, 1.0, 0.01)
 """The noise added to recorded states, in pixels and radians. The actions stay, so the policy learns to correct."""

@@ -1,0 +1,79 @@
+"""The problem that one scene sets for the members of a batch that are in it."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from handrail.checking import Report
+from handrail.errors import InputError
+from handrail.normalizer import Normalizer
+from handrail.problem import Problem
+from handrail.scene import Scene
+from handrail.servo import Servo, ServoSpace
+from handrail.space import Space
+
+if TYPE_CHECKING:
+    from handrail.hosts.state import Guard
+
+ROWS_ONLY = "No dynamics were given: this covers only the commanded or predicted rows, not how the robot follows them."
+MODELLED = "This covers the motion that the given dynamics predict."
+NO_START = "The robot's position is unknown: the motion to the first row is unchecked."
+NO_SPEED = "The acceleration into the first row is unchecked."
+
+
+@dataclass
+class Lane:
+    """`rows` of the batch, and their problem."""
+
+    rows: slice
+    problem: Problem
+
+    @classmethod
+    def of(
+        cls,
+        guard: "Guard",
+        scene: Scene,
+        rows: slice,
+        normalizer: Normalizer,
+        window: slice,
+        current: Tensor | None,
+        pinned: Tensor | None,
+    ) -> "Lane":
+        """`current` is for these rows alone. It and `pinned` may have columns beyond the guard's channels."""
+        count, now = len(guard.channels), guard.now()
+        place = None if current is None else current[:, :count]
+        pinned = None if pinned is None else pinned[:, :count]
+        common: tuple[Any, ...] = guard.channels, normalizer, guard.actions, place, pinned, window, guard.dt, now or 0.0
+        if isinstance(guard.dynamics, Servo):
+            if current is None or current.shape[1] != 2 * count:
+                raise InputError(f"with a servo, current must hold {', '.join(guard.dynamics.states)}")
+            problem = Problem(scene, ServoSpace(*common, servo=guard.dynamics, velocity=current[:, count:]))
+        else:
+            problem = Problem(scene, Space(*common))
+        moving = [group for group in problem.groups if group.shape.track or group.clock is not None]
+        if moving and now is None and current is not None:
+            raise InputError(f"{moving[0].names[0]} moves: set the guard's time, to say what time it is in the scene")
+        unchecked = [NO_START] if current is None else [NO_SPEED] if 2 in problem.orders else []
+        problem.checker.notes += (ROWS_ONLY if guard.dynamics is None else MODELLED, *unchecked)
+        return cls(rows, problem)
+
+    def space(self, index: int) -> Space:
+        """The space of member `index` of the batch alone, for physical actions."""
+        space, own = self.problem.space, slice(index, index + 1)
+        if space.current is None or len(space.current) == 1:
+            return space
+        if isinstance(space, ServoSpace):
+            return replace(space, current=space.current[own], velocity=space.velocity[own])
+        return replace(space, current=space.current[own])
+
+    def check(self, actions: Tensor, index: int) -> Report:
+        """The verdict on member `index` of a batch of physical actions. Its row counts actions, from the start."""
+        space, own = self.space(index), actions[index : index + 1].cpu().double()
+        if own.shape[-1] > len(space.channels) and not own[:, space.window].isfinite().all():
+            return Report(False, float("nan"), reason="an action is not finite", notes=self.problem.checker.notes)
+        motion, times = space.executed(space.named(own))
+        report = self.problem.checker(motion[0], times, escape=space.current is not None, exact=False)
+        if isinstance(space, ServoSpace) and report.row is not None:
+            return replace(report, row=report.row / space.servo.substeps)
+        return report
