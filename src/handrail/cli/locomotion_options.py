@@ -3,15 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from handrail.cli.options import benchmark
+from handrail.cli.options import benchmark, count, seed
 
 
 def add(commands: Any, benches: Any) -> None:
     """Declare its commands, and extend the shared ones in `commands.choices`."""
     for task in ("hopper", "walker2d"):
-        benchmark(benches, task, "bench.locomotion:run", f"{task} under a roof", 20).set_defaults(task=task)
-    kinds = next(action.choices for action in commands.choices["import"]._actions if action.choices)
-    diffuser = kinds["diffuser"]
-    diffuser.set_defaults(run="handrail.tasks.importing:convert_command")
+        bench = benchmark(benches, task, "bench.locomotion:run", f"{task} under a roof", 20)
+        bench.set_defaults(task=task)
+        bench.add_argument("--roof", type=float, nargs=2, metavar="METRES", help="for z and for z + 0.1 vz")
+        bench.add_argument("--steps", type=count, default=1000, help="in an episode (%(default)s)")
+        bench.add_argument("--candidates", type=count, help="plans sampled in each step (8)")
+        bench.add_argument("--sampling-steps", type=count, help="denoising steps for each plan (4)")
+    collect = commands.choices["collect"].add_argument_group("hopper and walker2d")
+    collect.add_argument("--agent", type=Path, metavar="AGENT.zip", help="the stable-baselines3 demonstrator")
+    collect.add_argument("--practice", type=seed, default=0, metavar="STEPS", help="first learn lower gaits (0)")
+    diffuser = next(action.choices for action in commands.choices["import"]._actions if action.choices)["diffuser"]
     diffuser.add_argument("--value", type=Path, metavar="STATE.pt", help="its value model, for hopper and walker2d")
     diffuser.add_argument("--normalizer", choices=["limits", "gaussian"], help="(Diffuser's for the task)")

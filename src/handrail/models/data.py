@@ -31,6 +31,28 @@ class Demonstrations:
         if not len(self.ends) or self.ends[-1] != len(self.rows) or (np.diff(self.ends, prepend=0) < 0).any():
             raise InputError(f"the episode ends must rise to the number of rows, {len(self.rows)}")
 
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The steps of each episode."""
+        return np.diff(self.ends, prepend=0)
+
+    def episodes(self, chosen: NDArray[np.bool_]) -> "Demonstrations":
+        """Only the episodes for which `chosen` (episode,) is true."""
+        return self.shortened(self.lengths * chosen)
+
+    def shortened(self, lengths: NDArray[np.int64]) -> "Demonstrations":
+        """The first `lengths` (episode,) steps of each episode. One that keeps none is left out."""
+        lengths = lengths.clip(0, self.lengths)
+        kept = np.arange(len(self.rows)) < np.repeat(self.ends - self.lengths + lengths, self.lengths)
+        rewards = None if self.rewards is None else self.rewards[kept]
+        failed = None if self.failed is None else (self.failed & (lengths == self.lengths))[lengths > 0]
+        return Demonstrations(self.rows[kept], np.cumsum(lengths[lengths > 0]), self.actions, rewards, failed)
+
+    def deviations(self) -> tuple[list[float], list[float]]:
+        """Each channel's mean less and plus its standard deviation: the limits of a Gaussian normaliser."""
+        mean, deviation = self.rows.mean(0, dtype=float), self.rows.std(0, dtype=float)
+        return (mean - deviation).tolist(), (mean + deviation).tolist()
+
 
 class Windows:
     """Every run of `horizon` rows, `stride` steps apart, that lies inside one episode."""
@@ -39,7 +61,7 @@ class Windows:
         self.rows = torch.from_numpy(data.rows)
         self.offsets = torch.arange(horizon) * stride
         span = (horizon - 1) * stride
-        lengths = np.diff(data.ends, prepend=0)
+        lengths = data.lengths
         self.starts = torch.from_numpy(np.flatnonzero(np.arange(len(data.rows)) + span < np.repeat(data.ends, lengths)))
         if not len(self.starts):
             raise InputError(f"a window needs {span + 1} steps, and the longest episode has {lengths.max(initial=0)}")

@@ -35,14 +35,14 @@ def convert(
         raise InputError("a maze is planned without a value model")
     if (Path(out) / "config.json").exists() and not value and (Path(out) / "value").exists():
         raise InputError(f"{out} holds another planner's value model: choose another folder")
-    rows = read_demonstrations(data).rows
+    demonstrations = read_demonstrations(data)
+    rows = demonstrations.rows
     if rows.shape[1] != len(config.channels):
         raise InputError(f"{data} has {rows.shape[1]} channels, and {config.task} has {len(config.channels)}")
     if normalizer == "limits":
         config.low, config.high = rows.min(0).tolist(), rows.max(0).tolist()
     else:
-        mean, deviation = rows.mean(0, dtype=float), rows.std(0, dtype=float)
-        config.low, config.high, config.clip = (mean - deviation).tolist(), (mean + deviation).tolist(), False
+        (config.low, config.high), config.clip = demonstrations.deviations(), False
     config.training = {"imported": Path(state).name, "data": Path(data).name}
     model = diffuser.planner(Path(state), config)
     if value:
