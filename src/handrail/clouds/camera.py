@@ -83,9 +83,9 @@ class Frame:
 
     def voxels(self, resolution: float, bounds: np.ndarray, speckle: int) -> tuple[np.ndarray, float]:
         """The voxels of the surfaces within `bounds`, and the share of pixels that show a surface anywhere."""
-        spans = pixels.surfaces(self.framed, self.width, self.noise, speckle)
+        spans = pixels.spans(self.framed, self.width, self.noise, speckle)
         found = voxels.from_pixels(self.depth, spans, self.rays, self.width, self.noise, bounds, resolution)
-        return found, np.count_nonzero(spans[0] > 0) / self.depth.size
+        return found, np.count_nonzero(spans >= 0) / self.depth.size
 
     def sees_through(self, known: np.ndarray) -> np.ndarray:
         """Whether it shows each of the `known` voxels to be empty now."""

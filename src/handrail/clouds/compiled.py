@@ -15,5 +15,8 @@ def compiled(function: Loop) -> Loop:
 
 
 def inlined(function: Loop) -> Loop:
-    """Compile into each caller, which must be in the same file: the cache notices no change in another."""
-    return _numba.njit(forceinline=True, error_model="numpy")(function)
+    """Compile into each caller, which must be in the same file: the cache notices no change in another.
+
+    It may not allocate. Counting references to its arrays would cost more than its own work.
+    """
+    return _numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function)

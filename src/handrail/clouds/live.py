@@ -113,21 +113,22 @@ class LiveCloud(Cloud):
         frames = {i: Frame(camera, depth, pose) for i, (camera, depth, pose) in enumerate(given) if depth is not None}
         spheres, parts = removal.body(robot or self.robot, joints), removal.shapes(ignore)
         memory, fresh = self._contents, []
+        kept = np.ones(len(memory.voxels), bool)
         known, times, faults = memory.voxels, list(memory.times), list(memory.faults)
         for i, frame in frames.items():
             if taken < times[i]:
                 raise InputError(f"a frame of time {taken:g} follows one of {times[i]:g}: call reset to start anew")
             seen, share = frame.voxels(self.resolution, self.bounds, self.speckle)
+            own = np.zeros(len(seen), bool)
             if spheres is not None:  # only new readings: an obstacle that the robot comes close to stays known
-                own = removal.on_body(spheres, voxels.centers(seen), self.padding + seen[:, voxels.ERROR])
-                seen = seen.compress(~own, 0)
-            fresh.append(seen)
+                own = removal.on_body(spheres, voxels.enclose(seen)[:, :3], self.padding + seen[:, voxels.ERROR])
+            fresh.append((seen, ~own))
             times[i], faults[i] = taken, None if share >= BLIND else "gave an empty frame, which is not free space"
             if not faults[i]:
-                known = known.compress(~frame.sees_through(known), 0)
-        known = voxels.merge(np.concatenate([known, *fresh]), self.resolution)
-        if parts:
-            known = known.compress(~removal.in_shapes(parts, voxels.centers(known), known[:, voxels.ERROR]), 0)
+                kept &= ~frame.sees_through(known)
+        known = voxels.merge([(known, kept), *fresh], self.resolution)
+        if parts and (inside := removal.in_shapes(parts, voxels.enclose(known)[:, :3], known[:, voxels.ERROR])).any():
+            known = known.compress(~inside, 0)
         if len(known) > MAX_VOXELS:
             raise InputError(f"a cloud remembers at most {MAX_VOXELS:,} voxels: give bounds, or a coarser resolution")
         self._keep(known, times, faults)
@@ -143,7 +144,7 @@ class LiveCloud(Cloud):
             camera = f"camera {i}" if len(self.cameras) > 1 else "the camera"
             if problem := f"{camera} {fault}" if fault else self._stale(f"the last frame of {camera}", taken):
                 return problem
-        return None
+        return None if len(self._contents.voxels) else "every reading was dropped, and an empty cloud is not free space"
 
     def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None]) -> None:
         """Change the shared memory in one step, so that a snapshot never holds half of an update."""

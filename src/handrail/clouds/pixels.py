@@ -8,41 +8,43 @@ import numpy as np
 
 from handrail.clouds.compiled import compiled
 
-STEEP = 12.0
-"""Neighbours are on one surface if their depths differ by at most this many pixel widths."""
-CLOSE = 4.0
-"""They vouch for each other if their depths differ by at most this many, and noise. On a surface seen at a grazing
-angle, the neighbours along the line of equal depth do."""
+CLOSE = 3.0
+"""Neighbours are on one surface if their depths differ by at most this many pixel widths, and noise."""
+STEEP = 16.0
+"""They also are, up to this many, if the slope goes on to the other side. A step at a silhouette does not."""
 
 
 @compiled
-def surfaces(framed: np.ndarray, width: float, noise: float, speckle: int) -> np.ndarray:
-    """The depths (2, row, column) between which each reading's surface lies, out to halfway to its neighbours.
+def spans(framed: np.ndarray, width: float, noise: float, speckle: int) -> np.ndarray:
+    """How far in depth each pixel's piece of surface reaches either way from its reading: halfway to its neighbours.
 
     `framed` is the image with a rim of NaN. Readings in a patch of fewer than `speckle` pixels get NaN.
     """
     rows, columns = framed.shape[0] - 2, framed.shape[1] - 2
-    spans, friends = np.empty((2, rows, columns), np.float32), np.empty(columns, np.int32)
+    halves, friends = np.zeros((rows, columns), np.float32), np.empty(columns, np.int32)
     steep, close, spread = np.float32(STEEP * width), np.float32(CLOSE * width), np.float32(2 * noise)
+    zero, half = np.float32(0), np.float32(0.5)
     patch = np.empty(speckle + 9, np.int64)
     for v in range(rows):
-        near, far, own = spans[0, v], spans[1, v], framed[v + 1, 1:]
-        for u in range(columns):
-            near[u], far[u], friends[u] = 0, 0, 0
-        for k in range(9):  # whole rows at a time, which the compiler turns into vector instructions
-            beside = framed[v + k // 3, k % 3 :]
+        rise, own = halves[v], framed[v + 1, 1:]
+        friends[:] = 1
+        for k in range(4):  # whole rows at a time, which the compiler turns into vector instructions
+            before, after = framed[v + k // 3, k % 3 :], framed[v + 2 - k // 3, 2 - k % 3 :]
             for u in range(columns):
-                step = beside[u] - own[u]
-                friends[u] += abs(step) <= own[u] * (close + spread * own[u])
-                step = step if abs(step) <= own[u] * steep else np.float32(0)
-                near[u], far[u] = min(near[u], step), max(far[u], step)
+                z = own[u]
+                one, other, limit = abs(before[u] - z), abs(after[u] - z), z * (close + spread * z)
+                level = (abs(before[u] + after[u] - z - z) <= half * one) & (one <= z * steep)
+                first, second = (one <= limit) | level, (other <= limit) | level
+                friends[u] += np.int32(one <= limit) + np.int32(other <= limit)
+                step = max(one if first else zero, other if second else zero)
+                rise[u] = max(rise[u], half * abs(after[u] - before[u]) if first & second else step)
         for u in range(columns):
-            near[u], far[u] = own[u] + near[u] * np.float32(0.5), own[u] + far[u] * np.float32(0.5)
+            rise[u] = half * rise[u] if own[u] < np.inf else np.nan
         for u in range(columns):
             pixel = (v + 1) * (columns + 2) + u + 1
-            if not own[u] < np.inf or (friends[u] < speckle and _patch(framed, pixel, close, spread, patch) < speckle):
-                near[u] = np.nan
-    return spans
+            if friends[u] < speckle and rise[u] >= 0 and _patch(framed, pixel, close, spread, patch) < speckle:
+                rise[u] = np.nan
+    return halves
 
 
 @compiled

@@ -9,7 +9,7 @@ import torch
 from handrail import validate
 from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
 from handrail.clouds.tree import Tree
-from handrail.constraints.base import Constraint
+from handrail.constraints import Ball, Box, Constraint
 from handrail.errors import InputError
 from handrail.robots.body import Disc, Linkage
 
@@ -46,7 +46,7 @@ def clean(
         points = tree.balls[tree.neighbours(np.arange(len(points)), COMPANY)[0][:, -1] <= gap, :3]
     if spheres is not None:
         points = points.compress(~on_body(spheres, points, np.array(padding)), 0)
-    return points.compress(~in_shapes(parts, points, np.array(1e-9)), 0) if parts else points
+    return points.compress(~in_shapes(parts, points, np.full(len(points), 1e-9)), 0) if parts else points
 
 
 def body(robot: Disc | Linkage | None, joints: Any) -> Tree | None:
@@ -84,7 +84,14 @@ def on_body(spheres: Tree, points: np.ndarray, slack: np.ndarray) -> np.ndarray:
 
 def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """Whether each of `points` (n, 3) is within its `slack` (n,) of where one of `parts` forbids a robot to be."""
-    inside = np.zeros(len(points), bool)
+    inside, near = np.zeros(len(points), bool), np.arange(len(points))
+    solids = [part for part in parts if isinstance(part, Ball | Box) and part.keep == "out"]
+    if len(solids) == len(parts):  # spheres round them rule out most points at once
+        radii = [
+            part.margin + float(2 * part.radius if isinstance(part, Ball) else part.half.norm()) for part in solids
+        ]
+        spheres = Tree(np.column_stack([[part.center.tolist() for part in solids], radii]))
+        near = on_body(spheres, points, slack).nonzero()[0]
     for part in parts:
-        inside |= part.measure(torch.from_numpy(points))[0].numpy() < part.margin + slack
+        inside[near] |= part.measure(torch.from_numpy(points[near]))[0].numpy() < part.margin + slack[near]
     return inside

@@ -36,7 +36,8 @@ def read_matrix(path: Path) -> np.ndarray:
     """Every number of a small table."""
     with path.open(encoding="utf-8-sig") as file:
         table = Table(file)
-        return table.numbers(range(table.width)).squeeze()
+        matrix = table.numbers(range(table.width))
+    return matrix[:, ~np.isnan(matrix).all(0)].squeeze()  # a separator may end each line
 
 
 def _columns(table: "Table", scaled: bool) -> list[int]:
@@ -77,7 +78,7 @@ class Table:
         self.header = self._header(above)
 
     def _header(self, above: list[str]) -> list[str] | None:
-        """The last line that names an axis, in whatever separator; failing that, the last, if it is as wide as a row."""
+        """The last line that names an axis, in any separator. Failing that, the last, if it is as wide as a row."""
         for line in reversed(above):
             line = line.lstrip("#/% ")
             for names in (self._split(line), re.findall(r"[^\s,;]+(?: [(\[]\w+[)\]])?", line)):

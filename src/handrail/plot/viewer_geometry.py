@@ -1,0 +1,98 @@
+"""What the 3-D view draws, as arrays. A scene in two dimensions lies in the plane z = 0."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.binding import AXES, TIME
+from handrail.checking import Checker, check
+from handrail.checking.checker import default_channels
+from handrail.constraints import Constraint
+from handrail.errors import InputError
+from handrail.io.table import read_trajectory
+from handrail.robots.body import Linkage
+from handrail.scene import Scene
+from handrail.trajectory import Trajectory
+
+TRACE = 600
+"""The points on a drawn path."""
+
+
+def spatial(values: Tensor) -> np.ndarray:
+    """Points (..., 2 or 3) as points (..., 3)."""
+    return torch.nn.functional.pad(values.detach().cpu().double(), (0, 3 - values.shape[-1])).numpy()
+
+
+def drawable(constraint: Constraint) -> bool:
+    """Whether it is a shape in the plane or in space."""
+    return constraint.geometric and constraint.dimension in (2, 3) and constraint.on in (None, AXES, AXES[:2])
+
+
+def surface(constraint: Constraint, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Points (n, 3) on any shape's boundary within a box: a lattice, moved along the gradient by the distance."""
+    size = constraint.dimension or 3
+    ticks = [torch.linspace(low[i], high[i], 28 if size == 3 else 150, dtype=torch.float64) for i in range(size)]
+    points = torch.cartesian_prod(*ticks)
+    for _ in range(3):
+        value, gradient = constraint.linearize(points)
+        points = points - value[:, None] * gradient
+    found = spatial(points[value.abs() < 1e-3 * float(np.max(high - low))])
+    return found[((found >= low) & (found <= high))[:, :size].all(1)]
+
+
+class Motion:
+    """A trajectory in a scene: its verdict, and where the robot's spheres are along it."""
+
+    def __init__(self, scene: Scene, source: Any) -> None:
+        source = read_trajectory(Path(source), scene) if isinstance(source, str | Path) else source
+        self.report = check(scene, source)
+        if not isinstance(source, Trajectory):
+            rows = torch.as_tensor(source)
+            source = Trajectory(rows, default_channels(scene, rows.shape[1]))
+        self.channels, self.rows = list(source.channels), source.rows.detach().cpu().double()
+        self.times = self.rows[:, self.channels.index(TIME)] if TIME in self.channels else source.times
+        self.groups = Checker(scene, self.channels, self.times is not None).groups
+        body = scene.body
+        self.linkage = body.over(self.channels) if isinstance(body, Linkage) else None
+        self.radii = np.array([body.radius]) if self.linkage is None else self.linkage.radii.numpy()  # type: ignore[union-attr]
+        needed = self.linkage.channels if self.linkage else AXES[: 3 if "z" in self.channels else 2]
+        if missing := [name for name in needed if name not in self.channels]:
+            raise InputError(f"a trajectory cannot be drawn without {', '.join(missing)}")
+        if not self.rows.isfinite().all():
+            raise InputError(f"a trajectory cannot be drawn: {self.report.reason}")
+        self.columns = [self.channels.index(name) for name in needed]
+
+    def at(self, values: Tensor, row: Any) -> Tensor:
+        """`values` (row, ...) at rows that need not be whole."""
+        row = torch.as_tensor(row, dtype=torch.float64).clamp(0, len(values) - 1)
+        before, share = row.long(), (row % 1).view(*row.shape, *[1] * (values.ndim - 1))
+        return torch.lerp(values[before].double(), values[(before + 1).clamp(max=len(values) - 1)].double(), share)
+
+    def centers(self, row: Any) -> np.ndarray:
+        """The robot's spheres (..., sphere, 3)."""
+        states = self.at(self.rows, row)[..., self.columns]
+        return spatial(self.linkage.centers(states) if self.linkage else states[..., None, :])
+
+    def trace(self) -> np.ndarray:
+        """The path (point, 3) of the robot's last sphere, through every row unless there are very many."""
+        lines = max(len(self.rows) - 1, 1)
+        return self.centers(torch.linspace(0, lines, min(lines * -(-TRACE // lines), 20 * TRACE) + 1))[:, -1]
+
+    def closest(self) -> np.ndarray | None:
+        """The two ends (2, 3) of the closest approach, on the robot and on the obstacle, if that is a shape."""
+        report = self.report
+        if report.row is None:
+            return None
+        time, found = None if self.times is None else self.at(self.times, report.row), []
+        for group in self.groups:
+            if report.constraint in group.names and drawable(group.shape):
+                points = group.points(self.at(self.rows, report.row), time)
+                value, gradient = group.shape.measure(points)[0], group.shape.linearize(points)[1]
+                sphere, member = divmod(int((value - group.padding).argmin()), len(group.names))
+                lengths = np.array([[self.radii[sphere]], [float(value[sphere, member])]])
+                ends = self.centers(report.row)[sphere] - lengths * spatial(gradient[sphere, member])
+                found.append((float((value - group.padding).min()), ends))
+        return min(found, key=lambda pair: pair[0])[1] if found else None
