@@ -1,167 +1,138 @@
-"""The smallest smooth, local shift of a path that clears every constraint.
+"""The smallest smooth shift of a stretch of path that clears every constraint, from a given first guess.
 
-The shift is a sum of cubic B-spline bumps. Their weights w minimise `|w|² + STIFFNESS * sum(shortfall²)` by
-Gauss-Newton steps, where a shortfall is how far a point of the path is from clearing a constraint by `room`.
-A bump that touches no shortfall keeps a weight of exactly 0, so rows far from any constraint stay put.
+Each Gauss-Newton round finds the nearest path that meets the linearised constraints, in a metric that also counts
+the shift's first and second differences. Rows outside the stretch do not move.
 """
 
 from functools import lru_cache
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from handrail.problem import Problem
+from handrail.methods.course import Array, Course, between
 
-STIFFNESS = 2e3
-BUMPS = 24
-"""The most bumps along a path."""
-SWERVES = (0.25, 0.5, 1.0, 1.6, 2.5)
-"""The sideways shifts tried for a run of violating points, as multiples of its length plus its depth."""
-
-
-@lru_cache(maxsize=64)
-def _bumps(rows: int) -> Tensor:
-    """(row, bump)"""
-    spacing = max(2.0, (rows - 1) / BUMPS)
-    apart = (
-        torch.arange(rows, dtype=torch.float64)[:, None] / spacing - torch.arange(-1, (rows - 1) / spacing + 2)
-    ).abs()
-    return ((2 - apart).clamp(min=0) ** 3 - 4 * (1 - apart).clamp(min=0) ** 3) / 6
+SOFTNESS = 1e-4
+"""What lets contradictory constraints share the shortfall."""
+KNOTS = 128
+"""The most unknowns for one column."""
+ROUNDS = 10
+RATE_ROOM = 0.03
+"""The share of a limit on a rate that is left unused."""
 
 
 class Bend:
-    """Bends one path (row, channel), in float64.
+    """Bends rows `first` to `last` of `path`; with `rates`, limits on speed and acceleration count too.
 
-    Args:
-        free: (row, len(problem.columns)); the size of a unit shift of each entry, and 0 where it is held.
-        room: the clearance aimed at.
-        parts: the points looked at on each line between rows.
+    An end of the stretch is held, unless it is also an end of the path.
     """
 
-    def __init__(
-        self, problem: Problem, path: Tensor, times: Tensor | None, free: Tensor, room: float, parts: int
-    ) -> None:
-        self.problem, self.room, self.parts = problem, room, parts
-        self.path, self.times = path, times
-        self.fine, self.clock = self._refine(path), None if times is None else self._refine(times)
-        bumps = _bumps(len(path)).to(path.device)
-        self.coarse = bumps[:, None, :] * (self._ease(free > 0) * free / free.amax().clamp(min=1e-300))[..., None]
-        self.basis = self._refine(self.coarse)  # (point, column, bump)
-        self.orders = torch.tensor(problem.orders, device=path.device)
-        self.wanted = self._wanted()
+    def __init__(self, course: Course, path: Array, first: int, last: int, rates: bool = False) -> None:
+        self.course, self.path, self.first, self.last, self.rates = course, path, first, last, rates
+        self.free = course.free.copy()
+        self.free[: first + (first > 0)] = self.free[last + (last == len(path) - 1) :] = 0
+        rows = slice(max(first - 1, 0), last + 2)
+        shapes = [_smooth((column > 0).tobytes()) for column in self.free[rows].T]
+        self.basis = np.zeros((*path.shape, shapes[0].shape[1]))
+        """(row, column, weight)"""
+        self.basis[rows] = np.stack(shapes, 1) * self.free[rows, :, None]
+        self.held = first + np.flatnonzero(~self.free[first : last + 1].any(1))
+        self.resting = course.rate_margins(0 * path) if rates else np.empty(0)
 
-    def _refine(self, values: Tensor) -> Tensor:
-        if self.parts == 1:
-            return values
-        shares = (
-            torch.arange(self.parts, device=values.device).to(values).view(-1, *[1] * (values.ndim - 1)) / self.parts
-        )
-        return torch.cat([torch.lerp(values[:-1, None], values[1:, None], shares).flatten(0, 1), values[-1:]])
+    def run(self, guess: Array, tighten: int = 0) -> tuple[Array, float]:
+        """The best path found, and its shortfall as a share of the room, which is 0 on success.
 
-    @staticmethod
-    def _ease(free: Tensor) -> Tensor:
-        """Rises smoothly from 0 at held entries to 1 a bump's width away, so that a shift does not jump there."""
-        index = torch.arange(len(free), device=free.device, dtype=torch.float64)[:, None].expand(free.shape)
-        before = index - index.masked_fill(free, -torch.inf).cummax(0).values
-        after = index.masked_fill(free, torch.inf).flip(0).cummin(0).values.flip(0) - index
-        share = (before.minimum(after) / max(2.0, len(free) / BUMPS)).clamp(max=1)
-        return share * (2 - share)
-
-    def _wanted(self) -> Tensor:
-        """(point, entry): the margin aimed at. Next to a held point that has less, it rises gradually to `room`."""
-        margins = self.problem.margins(self.fine, self.clock)
-        self.start = margins
-        give = self.basis.sum(-1).amax(-1, keepdim=True).clamp(max=1)
-        held = margins[give[:, 0] == 0]
-        least = held.amin(0).clamp(max=self.room) if len(held) else margins.new_full(margins.shape[1:], self.room)
-        return torch.lerp(least.expand_as(margins), margins.new_tensor(self.room), give).masked_fill(
-            self.orders > 0, 0.0
-        )
-
-    def _shifted(self, weights: Tensor) -> Tensor:
-        return self.fine + self.problem.spread((self.basis * weights[..., None, :, :]).sum(-1))
-
-    def _swerve(self) -> Tensor:
-        """Starting weights (column, bump): each run of violating points leaves on one side, the one with most room.
-
-        Following each point's own gradient would send neighbours round opposite sides, and tear the path.
+        The first `tighten` rounds also draw the guess back towards the original path.
         """
-        problem, weights = self.problem, self.basis.new_zeros(self.basis.shape[1:])
-        worst = (self.start - self.wanted)[:, self.orders == 0]
-        if not worst.numel():
-            return weights
-        worst = worst.amin(-1)
-        inside = torch.nn.functional.pad(worst < 0, (1, 1)).int().diff()
-        places = problem.read(self.fine)
-        for first, end in zip(
-            (inside > 0).nonzero()[:8, 0].tolist(), (inside < 0).nonzero()[:8, 0].tolist(), strict=True
-        ):
-            depth = -float(worst[first:end].min())
-            if depth < self.room / 2 or end == len(worst):
-                continue
-            chord = places[end] - places[max(first - 1, 0)]
-            along = torch.nn.functional.normalize(chord, dim=0)
-            axes = torch.eye(len(chord), dtype=chord.dtype, device=chord.device)
-            sides = torch.nn.functional.normalize(axes - along[:, None] * along, dim=1)
-            sides = sides[along.abs().argsort()[: len(chord) - 1]]
-            if not len(sides):
-                continue
-            touched = self.basis[first:end].sum(0)
-            profile = (touched / touched.amax().clamp(min=1e-300) * 3).clamp(max=1)
-            sizes = chord.new_tensor(SWERVES) * (float(chord.norm()) + depth)
-            shifts = (torch.cat([sides, -sides])[:, None] * sizes[:, None]).flatten(0, 1)
-            tried = weights + torch.cat([0 * shifts[:1], shifts])[..., None] * profile
-            short = (self.wanted - problem.margins(self._shifted(tried), self.clock))[..., self.orders == 0].clamp(
-                min=0
-            )
-            blocked = (short - self.room / 2).clamp(min=0).amax(-1).sum(-1)
-            weights = tried[(blocked * 100 + tried.flatten(1).norm(dim=1)).argmin()]
-        return weights
-
-    def _rows(self, point: Tensor, entry: Tensor) -> Tensor:
-        """(pair, column, bump): how the weights move what each (point, entry) pair reads."""
-        moved = self.basis[point]
-        for order in set(self.problem.orders) - {0}:
-            differences = torch.nn.functional.pad(self.basis.diff(order, 0), (0, 0, 0, 0, order, 0))
-            moved = torch.where((self.orders[entry] == order)[:, None, None], differences[point], moved)
-        return moved
-
-    def run(self, rounds: int = 12, swerve: bool = True) -> Tensor:
-        """The shift (row, channel). It is the best found, and the caller must check it."""
-        weights = self._swerve() if swerve else self.basis.new_zeros(self.basis.shape[1:])
-        pressed = torch.zeros_like(self.wanted, dtype=torch.bool)
-        for done in range(rounds):
-            margins, gradients = self._linearize(weights)
-            short = self.wanted - margins
-            if done > 1 and float(short.max()) < self.room / 2:
+        best, least, stalled = guess, np.inf, 0
+        for done in range(ROUNDS + 1):
+            back = 0.7 * (self.path - guess) if done < tighten else 0 * guess
+            shortfall, rows, bounds = self._linearize(guess, back)
+            stalled = 0 if shortfall < 0.8 * least or done <= tighten else stalled + 1
+            if shortfall <= least:
+                best, least = guess, shortfall
+            if (done >= tighten and not least) or stalled == 3 or done == ROUNDS or not np.isfinite(bounds).all():
                 break
-            point, entry = (pressed | (short > -self.room - 0.5 * weights.abs().max())).nonzero().unbind(1)
-            rows = (gradients[point, entry, :, None] * self._rows(point, entry)).flatten(1)
-            weights = _least(rows, short[point, entry] + rows @ weights.flatten()).view_as(weights)
-            pressed |= short > 0
-        return self.problem.spread((self.coarse * weights).sum(-1))
+            guess = guess + back + (self.basis * _nearest(rows, bounds).reshape(self.basis.shape[1:])).sum(-1)
+        return best, least
 
-    def _linearize(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Margins and gradients. A rate is taken between rows, and scaled to the shift of one row that cures it."""
-        shifted = self._shifted(weights)
-        margins, gradients = self.problem.linearize(shifted, self.clock)
-        if any(self.problem.orders):
-            rate = self.orders > 0
-            steep = gradients.norm(dim=-1).clamp(min=1e-12) / self.parts ** self.orders.double()
-            margins = torch.where(rate, margins / steep - 0.6 * self.room, margins)
-            gradients = torch.where(rate[:, None], gradients / steep[..., None], gradients)
-        return margins, gradients
+    def _linearize(self, path: Array, back: Array) -> tuple[float, Array, Array]:
+        """The shortfall of `path`, and the conditions `rows @ weights >= bounds` on a shift from `path + back`."""
+        course = self.course
+        at = course.points(path, self.first, self.last)
+        margins, gradients = (
+            x.numpy() for x in course.shapes.linearize(course.states(between(path, at)), course.clock(at))
+        )
+        start, give = near_held(margins, at, self.held)
+        floor, wanted = (_eased(start, share * course.rooms, give) for share in (0.5, 1.0))
+        shortfall = float(((floor - margins) / course.rooms).max(initial=0))
+        basis = between(self.basis.reshape(len(path), -1), at).reshape(len(at), *self.basis.shape[1:])
+        conditions = [self._conditions(wanted - margins, gradients, basis, between(back, at))]
+        if self.rates:
+            margins, gradients = (
+                x.numpy() for x in course.rates.linearize(course.states(path), course.clock(slice(None)))
+            )
+            rooms, orders = RATE_ROOM * np.abs(self.resting).clip(1e-9), np.array(course.rates.orders)
+            for order in set(course.rates.orders) & set(range(len(path))):
+                basis, own = np.diff(self.basis, order, 0), (slice(order, None), orders == order)
+                moves = basis.any((1, 2))[:, None]
+                shortfall = max(shortfall, float(((0.1 - margins[own] / rooms[own]) * moves).max()))
+                need = (rooms[own] - margins[own]) * moves
+                conditions.append(self._conditions(need, gradients[own], basis, np.diff(back, order, 0)))
+        rows, bounds = (np.concatenate(part) for part in zip(*conditions, strict=True))
+        return 0.0 if shortfall < 1e-9 else shortfall, rows, bounds
+
+    def _conditions(self, need: Array, gradients: Array, basis: Array, back: Array) -> tuple[Array, Array]:
+        """The tightest few entries at each point, scaled so that a bound is the shift that would meet it."""
+        steep = np.linalg.norm(gradients * self.free.max(0), axis=-1)
+        steep = np.where(steep > 1e-9 * steep.max(initial=0), steep, np.inf)
+        need = (need - (gradients @ back[..., None])[..., 0]) / steep
+        entry = np.argsort(np.where(steep < np.inf, -need, np.inf))[:, : 2 + basis.shape[1] // 2]
+        point = np.arange(len(need))[:, None]
+        rows = (gradients[point, entry] / steep[point, entry, None])[..., None] * basis[:, None]
+        return rows.reshape(entry.size, basis[0].size), need[point, entry].ravel()
 
 
-def _least(rows: Tensor, bounds: Tensor) -> Tensor:
-    """The w that minimises `|w|² + STIFFNESS * |max(bounds - rows @ w, 0)|²`, by Newton steps on the active rows."""
-    weights = rows.new_zeros(rows.shape[1])
-    identity = torch.eye(len(weights), dtype=rows.dtype, device=rows.device) / STIFFNESS
-    active = bounds > 0
-    for _ in range(8):
-        pushing = rows[active]
-        weights = torch.linalg.solve_ex(torch.addmm(identity, pushing.T, pushing), pushing.T @ bounds[active]).result
-        previous, active = active, rows @ weights < bounds
-        if torch.equal(previous, active):
+def near_held(margins: Array, at: Array, held: Array) -> tuple[Array, Array]:
+    """For each point, the margins at the nearest held row, and a share that rises from 0 there to 1 two rows away."""
+    if not len(held):
+        return margins, np.ones((len(at), 1))
+    nearest = held[np.abs(at[:, None] - held).argmin(1)]
+    return margins[np.searchsorted(at, nearest - 1e-9)], np.minimum(np.abs(at - nearest) / 2, 1)[:, None]
+
+
+def _eased(start: Array, room: Array, give: Array) -> Array:
+    return room - (1 - give) * (room - start).clip(0)
+
+
+@lru_cache(maxsize=256)
+def _smooth(mask: bytes) -> Array:
+    """(row, weight): shifts of the rows that `mask` frees, such that `|weights|²` is their size in the metric."""
+    free = np.frombuffer(mask, bool)
+    count, knots = len(free), min(len(free), KNOTS)
+    hats = between(np.eye(knots), np.linspace(0, knots - 1, count)) * free[:, None]
+    length = max(1.0, count / 8)
+    terms = [hats, length * np.diff(hats, 1, 0), length**2 * np.diff(hats, 2, 0), 2 * length**0.5 * hats[-1:]]
+    metric = sum(term.T @ term for term in terms) + 1e-9 * np.eye(knots)
+    shifts = np.linalg.solve(np.linalg.cholesky(metric), hats.T).T
+    return shifts / max(np.linalg.norm(shifts, axis=1).max(), 1e-300)
+
+
+def _nearest(rows: Array, bounds: Array) -> Array:
+    """The w that minimises `|w|² + |max(bounds - rows @ w, 0)|² / SOFTNESS`, by Lawson and Hanson's method on the dual."""
+    weights, active, forces = np.zeros(rows.shape[1]), np.empty(0, int), np.empty(0)
+    tolerance = 1e-3 * bounds.max(initial=0)
+    for _ in range(min(2 * len(bounds), 200)):
+        short = bounds - rows @ weights
+        short[active] = 0
+        if not short[worst := short.argmax()] > tolerance:
             break
+        active, forces = np.append(active, worst), np.append(forces, 0.0)
+        while True:
+            pushing = rows[active]
+            wanted = np.linalg.solve(pushing @ pushing.T + SOFTNESS * np.eye(len(active)), bounds[active])
+            if not (pulls := wanted < 0).any():
+                break
+            shares = np.where(pulls, forces / np.where(pulls, forces - wanted, 1), np.inf)
+            stays = np.arange(len(active)) != shares.argmin()
+            active, forces = active[stays], (forces + shares.min() * (wanted - forces))[stays]
+        forces, weights = wanted, wanted @ pushing
     return weights

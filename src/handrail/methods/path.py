@@ -1,67 +1,84 @@
-"""The default method: correct the clean estimate as one smooth path."""
+"""The default method: correct a sample as one smooth path."""
 
-import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from handrail import validate
 from handrail.methods.base import Method, Step
-from handrail.methods.bend import Bend
+from handrail.methods.course import Course, between
+from handrail.methods.repair import clear, pace, settle
 from handrail.problem import Problem
-
-MAX_POINTS = 512
-"""Lines between rows are subdivided only while the path has fewer points than this."""
+from handrail.robots.body import Linkage
 
 
 @dataclass(frozen=True)
 class Path(Method):
-    """Bends the clean estimate at a few late steps, and then the final sample, wherever they violate a constraint.
+    """Bends the final sample wherever it violates a constraint, and slows it where a speed limit demands that.
 
-    Shape and timing are kept, and a sample that is already safe comes back unchanged. `Planner` goes further for a
-    scene with a goal: it also searches for a route, shortens it and retimes it.
+    Shape and timing are otherwise kept, and a sample that is already safe comes back unchanged. `Planner` goes
+    further for a scene with a goal: it also searches for a route, shortens it and retimes it.
     """
 
     room: float | None = None
-    """The clearance aimed at, in physical units. By default a hundredth of the path's or the normaliser's extent."""
-    at: tuple[float, ...] = (0.3,)
-    """When to bend the clean estimate, as the shares of the steps that remain."""
+    """The clearance aimed at, in physical units. By default a hundredth of the path's or the normaliser's extent,
+    or a quarter of the radius of an arm's median sphere."""
+    at: tuple[float, ...] = ()
+    """When to bend the clean estimate as well, as the shares of the steps that remain."""
+
+    def __post_init__(self) -> None:
+        if self.room is not None:
+            validate.number("room", self.room, 0, strict=True)
 
     def step(self, step: Step, problem: Problem) -> Tensor:
-        if not step.index or not problem.columns or step.index not in {int(share * step.count) for share in self.at}:
+        if not step.index or step.index not in {int(share * step.count) for share in self.at}:
             return step.proposed
-        space = problem.space
-        states = space.states(step.clean).double()
-        margins = problem.margins(states, space.times(states.shape[1], states.device))[:, space.first :]
-        violating = (margins < 0).flatten(1).any(1).tolist()
-        if not any(violating):
-            return step.proposed
-        shift = torch.stack(
-            [self.shift(problem, states, i) if bad else 0 * states[i] for i, bad in enumerate(violating)]
+        shift = self._shifts(step.clean, problem)
+        return (
+            step.proposed if shift is None else problem.space.shifted(step.proposed, step.transition.clean_gain * shift)
         )
-        return space.shifted(step.proposed, step.transition.clean_gain * shift)
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
+        shift = self._shifts(sample, problem)
+        return sample if shift is None else problem.space.shifted(sample, shift)
+
+    def _shifts(self, sample: Tensor, problem: Problem) -> Tensor | None:
+        """The shifts (batch, row, channel) of the states, or None if every path is safe."""
         states = problem.space.states(sample).double()
-        unsafe = [not report.safe for report in problem.check_states(states, ahead=True)]
-        if not any(unsafe) or not problem.columns:
-            return sample
-        shift = torch.stack([self.shift(problem, states, i) if bad else 0 * states[i] for i, bad in enumerate(unsafe)])
-        return problem.space.shifted(sample, shift.nan_to_num(0.0, 0.0, 0.0))
+        reports = problem.check_states(states, ahead=True, exact=False) if problem.columns else []
+        if all(reports):
+            return None
+        return torch.stack(
+            [torch.zeros_like(states[i]) if safe else self.shift(problem, states, i) for i, safe in enumerate(reports)]
+        )
 
     def shift(self, problem: Problem, states: Tensor, index: int) -> Tensor:
-        """The shift (row, channel) that bends path `index` of `states`, from the current position on."""
-        space = problem.space
-        paths, times = space.motion(states, ahead=True)
-        path, lead = paths[index], paths.shape[1] - states.shape[1] + space.first
-        free = torch.nn.functional.pad(problem.freedom(states)[space.first :].abs(), (0, 0, lead, 0))
-        places = problem.read(path)
-        if not places.isfinite().all() or not free.any():
+        """The shift (row, channel) that corrects path `index` of `states`, from the current position on."""
+        space, like = problem.space, states
+        paths, times = space.motion(states.detach(), ahead=True)
+        path, lead = paths[index].cpu().numpy(), paths.shape[1] - states.shape[1] + space.first
+        free = np.pad(problem.freedom(states)[space.first :].abs().cpu().numpy(), ((lead, 0), (0, 0)))
+        if not (np.abs(path) <= validate.LARGEST).all() or not free.any():
             return torch.zeros_like(states[index])
-        extent = float((places.amax(0) - places.amin(0)).norm())
-        unit = float(free.max()) if space.normalizer.scale.ndim and space.actions == "absolute" else 0.0
-        room = self.room or 0.01 * (max(extent, unit) or 1.0)
-        longest = float(places.diff(dim=0).norm(dim=1).max()) if len(path) > 1 else 0.0
-        parts = 1 if 2 in problem.orders else max(1, min(math.ceil(longest / room), MAX_POINTS // len(path)))
-        shift = Bend(problem, path, times, free, room, parts).run()
-        return torch.nn.functional.pad(shift[lead:], (0, 0, space.first, 0))
+        room = self.room or _room(problem, path[:, problem.columns], float(free.max()))
+        course = Course(problem, None if times is None else times.cpu().numpy(), free, room)
+        moved, columns = path.copy(), problem.columns
+        with torch.autocast("cpu", enabled=False), np.errstate(all="ignore"):
+            moved[:, columns] = clear(course, path[:, columns])
+            may_lag = space.pinned is None or not space.pinned[space.first + 1 - lead :].any()
+            reached = pace(course, moved[:, columns]) if may_lag else None
+            if reached is not None:  # every channel waits, so that a gripper still closes in the right place
+                moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
+            moved[:, columns] = settle(course, moved[:, columns], reached is not None)
+        shift = np.nan_to_num(moved - path, nan=0.0, posinf=0.0, neginf=0.0)[lead:]
+        return torch.from_numpy(np.pad(shift, ((space.first, 0), (0, 0)))).to(like)
+
+
+def _room(problem: Problem, path: np.ndarray, unit: float) -> float:
+    if isinstance(body := problem.scene.body, Linkage):
+        return max(0.25 * float(body.radii.median()), 0.005)
+    space = problem.space
+    normalised = space.normalizer.scale.ndim and space.actions == "absolute"
+    return 0.01 * (max(float(np.linalg.norm(np.ptp(path, axis=0))), unit if normalised else 0.0) or 1.0)

@@ -7,6 +7,8 @@
     <!-- The near links (contype 2) can hit the far ones (4). The world (1) can hit them all. -->
     <geom type="capsule" contype="8" conaffinity="0" rgba="0.93 0.93 0.95 1"/>
     <position kp="6000" kv="220" forcerange="-87 87"/>
+    <default class="world"><geom contype="1" conaffinity="15" group="1"/></default>
+    <default class="loose"><joint armature="0" damping="0" limited="false"/></default>
     <default class="near"><geom contype="2" conaffinity="4"/></default>
     <default class="far"><geom contype="4"/><position kp="2000" kv="40" forcerange="-12 12"/></default>
     <default class="finger">

@@ -1,0 +1,83 @@
+"""One path as the default method sees it: margins at its rows and at enough points between them.
+
+The algebra on one path is small and branches often, so it runs in numpy on the CPU, as the checker does.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from handrail.binding import Group
+from handrail.problem import Problem
+
+Array = NDArray[np.float64]
+MAX_POINTS = 1000
+"""Lines between rows are subdivided only until a path has about this many points."""
+TOLERATED = 0.2
+"""A path that lacks this share of the room, beyond the half that it must have, still cannot have crossed anything."""
+LINEAR_ROOM = 0.1
+"""The share of the room that a constraint needs if its margin is least at a row."""
+
+
+def between(rows: Array, at: Array) -> Array:
+    """`rows` (..., row, column) at the fractional row numbers `at`."""
+    before = np.minimum(at.astype(int), max(rows.shape[-2] - 2, 0))
+    start = rows[..., before, :]
+    return start + (at - before)[:, None] * (rows[..., np.minimum(before + 1, rows.shape[-2] - 1), :] - start)
+
+
+def is_linear(group: Group) -> bool:
+    """Whether the rows alone decide its margin."""
+    return group.shape.curvature == "concave" and group.linkage is None
+
+
+class Course:
+    """Paths are (row, len(problem.columns)). Only the constraints on position count here, unless a name says rates.
+
+    Args:
+        free: (row, column); the size of a unit shift of each entry, and 0 where it is held.
+        room: the clearance aimed at.
+    """
+
+    def __init__(self, problem: Problem, times: Array | None, free: Array, room: float) -> None:
+        self.problem, self.times, self.free, self.room = problem, times, free / free.max(), room
+        self.shapes = problem.only([i for i, group in enumerate(problem.groups) if not group.shape.order])
+        self.rates = problem.only([i for i, group in enumerate(problem.groups) if group.shape.order])
+        groups = self.shapes.groups
+        self.owner = np.repeat(np.arange(len(groups)), [group.padding.numel() for group in groups])
+        """The group of each entry."""
+        self.linear = np.array([is_linear(group) for group in groups], bool)[self.owner]
+        self.rooms = room * np.where(self.linear, LINEAR_ROOM, 1.0)
+
+    def states(self, rows: Array) -> torch.Tensor:
+        """`rows` with a column for every channel."""
+        return self.problem.spread(torch.from_numpy(rows))
+
+    def clock(self, at: Array | slice) -> torch.Tensor | None:
+        """The times of some rows, or of fractional row numbers."""
+        if self.times is None:
+            return None
+        return torch.from_numpy(self.times[at] if isinstance(at, slice) else between(self.times[:, None], at)[:, 0])
+
+    def margins(self, paths: Array, at: Array) -> Array:
+        """(..., point, entry)"""
+        states, clock = self.states(between(paths, at)), self.clock(at)
+        return self.shapes.margins(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
+
+    def points(self, paths: Array, first: int, last: int) -> Array:
+        """Row numbers from `first` to `last`, so close that a body with half the room at each clears all between."""
+        counts, rows = np.ones(last - first), slice(first, last + 1)
+        states, clock = self.states(paths[..., rows, :]), self.clock(rows)
+        for group in self.shapes.groups if last > first else []:
+            if not is_linear(group) and not group.shape.quiet:
+                places = group.points(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
+                steps = np.linalg.norm(np.diff(places[..., 0, :], axis=-3), axis=-1)
+                spacing = np.sqrt(self.room * (self.room / 4 + 4 * group.padding.numpy().min(1)))
+                counts = np.maximum(counts, (steps / spacing).max(-1).reshape(-1, len(counts)).max(0))
+        whole = np.ceil(counts * min(1.0, MAX_POINTS / max(counts.sum(), 1))).astype(int)
+        ends = np.concatenate([[0], whole.cumsum()])
+        return np.interp(np.arange(ends[-1] + 1), ends, np.arange(first, last + 1))
+
+    def rate_margins(self, path: Array) -> Array:
+        """(row, entry)"""
+        return self.rates.margins(self.states(path), self.clock(slice(None))).numpy()

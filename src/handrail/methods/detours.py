@@ -1,0 +1,124 @@
+"""First guesses for a stretch of path that runs through an obstacle.
+
+Following each point's own gradient would send neighbours round opposite sides, and tear the path. So the whole
+stretch is moved to one side, and the sides and sizes are tried from the smallest up.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+
+from handrail.methods.course import TOLERATED, Array, Course, between
+
+GROWTH = 1.45
+"""The ratio between the sizes tried."""
+SCREENED = 24
+"""How many shifts are looked at together, in the middle of the stretch alone."""
+BATCHES = 12
+"""The most batches of guesses that are then looked at along their whole length."""
+
+
+@dataclass
+class Stretch:
+    """Rows `start` and `end` are the clear ones round some blocked points. Rows `low` to `high` may be changed."""
+
+    start: int
+    end: int
+    low: int
+    high: int
+
+    def widened(self, rows: int) -> tuple[int, int]:
+        """The rows that lie this far before and after it."""
+        return max(self.low, self.start - rows), min(self.high, self.end + rows)
+
+
+def detours(
+    course: Course, path: Array, stretch: Stretch, at: Array, margins: Array
+) -> Iterator[tuple[Array, int, int]]:
+    """Paths that are clear, or at last those nearest to it, each with the first and last row of its change."""
+    sides, sizes, step = _sides(course, path, stretch, at, margins)
+    middle = np.linspace(stretch.start, stretch.end, 7)[1::2]
+
+    def hopeful() -> Iterator[tuple[Array, int, int]]:
+        shifts = (sizes[:, None, None] * sides).reshape(-1, path.shape[1])
+        for done in range(0, len(shifts), SCREENED):
+            depths = _depth(course, path + shifts[done : done + SCREENED, None] * (course.free > 0), middle)
+            for i in done + np.flatnonzero(depths < course.room):
+                ramp = max(3, math.ceil(1.5 * sizes[i // len(sides)] / step))
+                yield from (_detour(course, path, stretch, shifts[i], ramp, wide) for wide in (False, True))
+
+    guesses, missed, most = hopeful(), [], min(max(120 // len(course.rooms), 4), 16)
+    for batch in range(BATCHES):
+        if not (tried := list(islice(guesses, min(2 << batch, most)))):
+            break
+        paths = np.array([guess[0] for guess in tried])
+        for depth, guess in zip(_depth(course, paths, course.points(paths, *_span(tried))), tried, strict=True):
+            if depth < TOLERATED * course.room:
+                yield guess
+            else:
+                missed.append((depth, guess))
+    yield from (guess for _, guess in sorted(missed, key=lambda pair: pair[0]))
+
+
+def _span(guesses: list[tuple[Array, int, int]]) -> tuple[int, int]:
+    return min(guess[1] for guess in guesses), max(guess[2] for guess in guesses)
+
+
+def _depth(course: Course, paths: Array, at: Array) -> Array:
+    """How far each path is from having half the room, apart from what its held first row already lacks."""
+    margins = course.margins(paths, at)
+    floor = course.rooms / 2
+    if at[0] == 0 and not course.free[0].any():
+        floor = np.minimum(floor, np.where(at[:, None] < 2, margins[:, :1], np.inf))
+    return (floor - margins).max((1, 2))
+
+
+def _sides(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> tuple[Array, Array, float]:
+    """Shifts (side, column) that move the blocked part of the robot by 1 across its way, their sizes, and its step."""
+    blocked = (margins < course.rooms / 2) & ~course.linear
+    worst = np.where(blocked, margins, np.inf).min(0).argmin()
+    group = course.shapes.groups[course.owner[worst]]
+    own = [course.problem.columns.index(column) for column in group.columns]
+    jacobian = np.eye(path.shape[1])[own]
+    if group.linkage is not None and blocked.any():
+        point, entry = blocked[:, course.owner == course.owner[worst]].nonzero()
+        joints = group.select(course.states(between(path, at)))
+        moves = group.linkage.linearize(joints)[1].numpy()[point, entry // len(group.names)]
+        jacobian = moves.mean(0)[: group.shape.dimension] @ jacobian
+    places = path @ jacobian.T
+    if group.shape.track and (clock := course.clock(slice(None))) is not None:
+        places = places - group.shape.track.at(clock).numpy()
+    chord = places[stretch.end] - places[stretch.start]
+    length = float(np.linalg.norm(chord))
+    axes = np.eye(len(chord))[np.abs(chord).argsort()]
+    across = np.linalg.qr(np.vstack([chord, axes]).T)[0].T[1:] if length > 1e-3 * course.room else axes
+    diagonals = [(a + sign * b) / 2**0.5 for a, b in combinations(across[:2], 2) for sign in (1, -1)]
+    sides = np.array([sign * side for side in (*across, *diagonals) for sign in (1, -1)]).reshape(-1, len(chord))
+    scale = course.free.max(0)
+    shifts = sides @ np.linalg.pinv(jacobian * scale, 0.05).T * scale
+    smallest = max(2 * course.room, -float(margins[:, worst].min()))
+    largest = max(40 * course.room, 1.5 * float(np.linalg.norm(np.ptp(places, axis=0))), 3 * smallest)
+    sizes = smallest * GROWTH ** np.arange(min(24, math.log(largest / smallest, GROWTH) + 1))
+    step = max(length / max(stretch.end - stretch.start, 1), course.room)
+    return shifts[np.linalg.norm(shifts, axis=1).argsort(stable=True)], sizes, step
+
+
+def _detour(
+    course: Course, path: Array, stretch: Stretch, shift: Array, ramp: int, wide: bool
+) -> tuple[Array, int, int]:
+    """Move over by `shift` within `ramp` rows, pass, and move back. A `wide` one moves over before it goes on."""
+    first, last = stretch.widened(ramp)
+    start, end = (first, last) if wide else (stretch.start, stretch.end)
+    quarter = max(1, (last - first) // 4)
+    rises = not (stretch.start == 0 and course.free[0].any())
+    falls = not (stretch.end == len(path) - 1 and course.free[-1].any())
+    out = min(max(start, first + quarter), last - quarter * (1 + falls)) if rises else first
+    back = min(max(end, out + quarter), last - quarter) if falls else last
+    knots, rows = np.maximum.accumulate([first - 1e-9, out, back, last + 1e-9]), np.arange(first, last + 1)
+    share = np.interp(rows, knots, [not rises, 1, 1, not falls])
+    guess = path.copy()
+    guess[rows] = between(path, np.interp(rows, knots, [first, start, end, last])) + share[:, None] * shift
+    return np.where(course.free > 0, guess, path), first, last

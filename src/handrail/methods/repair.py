@@ -1,0 +1,125 @@
+"""From a path that violates something to one that does not: bend each blocked stretch, then see to the rates."""
+
+import math
+from itertools import islice
+
+import numpy as np
+
+from handrail.methods.bend import Bend, near_held
+from handrail.methods.course import TOLERATED, Array, Course, between
+from handrail.methods.detours import Stretch, detours
+
+ATTEMPTS = 3
+"""The most detours that are bent for one stretch."""
+PACE = 0.9
+"""The share of a speed limit at which a path that exceeds it is followed."""
+
+
+def clear(course: Course, path: Array) -> Array:
+    """`path`, bent round whatever blocks it. Where no way round is found, it stops short."""
+    if not course.shapes.groups:
+        return path
+    at, margins, blocked = _survey(course, path)
+    stretches = _stretches(at, blocked, len(path))
+    while stretches:
+        stretch = stretches.pop(0)
+        inside = (at >= stretch.start) & (at <= stretch.end)
+        bent, shortfall = _round(course, path, stretch, at[inside], margins[inside])
+        if shortfall > TOLERATED and stretches:
+            stretches[0].start, stretches[0].low = stretch.start, stretch.low
+        elif shortfall > TOLERATED:
+            rows = np.minimum(np.arange(len(path)), stretch.start)
+            stopped = np.where(course.free > 0, path[rows], path)
+            slid, left = Bend(course, path, stretch.widened(3)[0], len(path) - 1).run(stopped, tighten=1)
+            return slid if left < shortfall else bent
+        else:
+            path = bent
+    return path
+
+
+def pace(course: Course, path: Array) -> Array | None:
+    """The fractional row that a robot has reached at each row's time, if the speed limits hold it back.
+
+    It falls behind only where it must, and catches up as soon as it can.
+    """
+    speeds = np.array(course.rates.orders) == 1
+    if not speeds.any() or len(path) < 2 or (margins := course.rate_margins(path)[1:, speeds]).min() >= 0:
+        return None
+    resting = course.rate_margins(0 * path)[1:, speeds]
+    used = np.where(resting > 0, 1 - margins / resting.clip(1e-300), 0).max(1)
+    earliest = np.concatenate([[0], (np.where(used > 1, used / PACE, np.minimum(used / PACE, 1))).cumsum()])
+    rows = np.arange(len(path), dtype=float)
+    return np.interp(rows, earliest + np.maximum.accumulate(rows - earliest), rows)
+
+
+def settle(course: Course, path: Array, retimed: bool) -> Array:
+    """`path`, bent to meet the limits on rates too. One that was `retimed` may also have cut a corner."""
+    if not course.rates.groups:
+        return path
+    rows = np.flatnonzero((course.rate_margins(path) < 0).any(1)).astype(float)
+    if retimed and course.shapes.groups:
+        at, _, blocked = _survey(course, path)
+        rows = np.concatenate([rows, at[blocked]])
+    if not len(rows):
+        return path
+    stretch, reach = Stretch(int(rows.min()), math.ceil(rows.max()), 0, len(path) - 1), 4
+    while True:
+        bent, shortfall = Bend(course, path, *stretch.widened(reach), rates=True).run(path)
+        if not shortfall or stretch.widened(reach) == (0, len(path) - 1):
+            return bent
+        reach *= 3
+
+
+def _survey(course: Course, path: Array) -> tuple[Array, Array, Array]:
+    """Points along the path, their margins, and which of them are blocked or too close to tell."""
+    at = course.points(path, 0, len(path) - 1)
+    margins = course.margins(path, at)
+    start, give = near_held(margins, at, np.flatnonzero(~course.free.any(1)))
+    floor = np.where(course.linear, 0.0, course.rooms / 2)
+    return at, margins, (margins < np.where(give < 1, np.minimum(start, floor), floor)).any(1)
+
+
+def _stretches(at: Array, blocked: Array, rows: int) -> list[Stretch]:
+    """The runs of blocked points. Runs with too little between them to come back in are one."""
+    edges = np.flatnonzero(np.diff(blocked, prepend=False, append=False)).reshape(-1, 2)
+    stretches: list[Stretch] = []
+    for first, after in edges:
+        start, end = int(at[max(first - 1, 0)]), math.ceil(at[min(after, len(at) - 1)])
+        if stretches and start - (before := stretches[-1]).end < max(
+            3, min(end - start, before.end - before.start) / 2
+        ):
+            before.end = end
+            continue
+        if stretches:
+            stretches[-1].high = start
+        stretches.append(Stretch(start, end, 0, rows - 1))
+    return stretches
+
+
+def _round(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> tuple[Array, float]:
+    """The path with one stretch bent, and its shortfall. A graze is pushed out, and a crossing takes a detour."""
+    first, last = stretch.widened(max(3, math.ceil(0.75 * (stretch.end - stretch.start))))
+    crosses, found = _crosses(course, path, at, margins), []
+    if not crosses:
+        found.append(Bend(course, path, first, last).run(path))
+    if crosses or found[0][1]:
+        for guess, start, end in islice(detours(course, path, stretch, at, margins), ATTEMPTS):
+            found.append(Bend(course, path, start, end).run(guess, tighten=2))
+            if not found[-1][1]:
+                return found[-1]
+    if crosses:
+        found.append(Bend(course, path, first, last).run(path))
+    return min(found, key=lambda pair: pair[1])
+
+
+def _crosses(course: Course, path: Array, at: Array, margins: Array) -> bool:
+    """Whether some part of the robot leaves an obstacle on the side opposite to where it entered."""
+    blocked = (margins < course.rooms / 2) & ~course.linear
+    if not len(entries := np.flatnonzero(blocked.any(0))):
+        return False
+    entered = np.maximum(blocked[:, entries].argmax(0) - 1, 0)
+    left = np.minimum(len(at) - blocked[::-1, entries].argmax(0), len(at) - 1)
+    points, index = np.unique(np.concatenate([entered, left]), return_inverse=True)
+    gradients = course.shapes.linearize(course.states(between(path, at[points])), course.clock(at[points]))[1].numpy()
+    into, out = np.split(gradients[index, np.tile(entries, 2)], 2)
+    return bool(((into * out).sum(1) < -0.7 * np.linalg.norm(into, axis=1) * np.linalg.norm(out, axis=1)).any())

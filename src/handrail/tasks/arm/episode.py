@@ -1,0 +1,202 @@
+"""The closed loop: look, draw a chunk through the guard, and follow it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.constraints import Box, Constraint
+from handrail.errors import InputError
+from handrail.hosts.guard import guard
+from handrail.hosts.verdict import GuardReport
+from handrail.methods.base import Method
+from handrail.models.model import Model
+from handrail.noise import cosine_schedule
+from handrail.robots.robot import Robot
+from handrail.scene import Scene
+from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
+from handrail.tasks.arm.demonstrator import observe
+from handrail.tasks.arm.geometry import CAN_HEIGHT, CHANNELS, DT, GRASP_HEIGHT, MJCF, PICK, PLACE, REACH, Array, tips
+from handrail.tasks.arm.simulator import Layout, Simulator
+
+if TYPE_CHECKING:
+    from handrail.clouds import LiveCloud
+
+STEPS, WINDOW = 10, 8
+"""The denoising steps for a chunk, and the rows of it that are followed."""
+SECONDS = 12.0
+"""The time allowed for each of reaching, picking and placing."""
+NEAR = 0.02
+"""How near the tip, or the can, must come to the goal."""
+MARGIN = 0.01
+"""Covers how far the servos stray from their set points."""
+BOUNDS = ((-0.4, -0.95, -0.03), (1.1, 0.95, 1.3))
+
+
+@cache
+def robot(holding: bool = False) -> Robot:
+    """The arm at about half the Panda's top speed, with or without the can in its hand."""
+    if holding:
+        return (
+            robot()
+            .holding("tip", (0, 0, 0.0025), 0.033, name="can")
+            .holding("tip", (0, 0, 0.0475), 0.033, name="can's foot")
+        )
+    return Robot.load(MJCF, exempt=["base"], max_speed=1.2)
+
+
+@lru_cache(maxsize=4)
+def policy(name: str | None) -> Model:
+    """The bundled policy, or another that `handrail train` made for this task."""
+    model = Model.load(name or "arm")
+    if model.config.task != "arm" or tuple(model.config.channels) != CHANNELS:
+        raise InputError(f"{name} is not a policy for the arm")
+    return model
+
+
+class Eyes:
+    """The cameras, and the cloud that they keep: all that the guard knows of the world.
+
+    Args:
+        drift: how far an obstacle can move before the next chunk.
+    """
+
+    def __init__(self, simulator: Simulator, seed: int, drift: float = 0.0, size: tuple[int, int] = (160, 120)) -> None:
+        from handrail.clouds import Camera, LiveCloud
+
+        self.simulator, self.random = simulator, np.random.default_rng(seed)
+        self.cameras = [DepthCamera(simulator, eye, *size) for eye in EYES]
+        self.cloud: LiveCloud = LiveCloud(
+            [Camera(camera.intrinsics, camera.pose, noise=NOISE) for camera in self.cameras],
+            resolution=0.015,
+            radius=drift,
+            bounds=BOUNDS,
+            clock=lambda: simulator.data.time,
+            reach=0.2,
+            margin=MARGIN,
+            name="cameras",
+        )
+        self.touchable: list[Constraint] = []
+        """The can, and the table where the can stands and where it is to stand."""
+        if (can := simulator.layout.can) is not None:
+            self.touchable = [Box([*place[:2], 0], [0.16, 0.16, 0.01]) for place in (can, simulator.layout.goal)]
+            self.touchable.append(Box([*can[:2], CAN_HEIGHT / 2], [0.06, 0.06, CAN_HEIGHT + 0.01]))
+
+    def update(self, body: Robot) -> None:
+        """Take a frame from each camera."""
+        depths = [camera.read(self.random) for camera in self.cameras]
+        self.cloud.update(depths, self.simulator.joints, robot=body, ignore=self.touchable)
+
+
+@dataclass
+class Episode:
+    """One run of the policy in `simulator`. A set point, not the measured pose, is where each chunk starts."""
+
+    simulator: Simulator
+    scene: Scene
+    method: str | Method = "path"
+    model: str | None = None
+    seed: int = 0
+    eyes: Eyes | None = None
+    window: int = WINDOW
+    keep_unsafe: bool = False
+    succeeded: bool = field(default=False, init=False)
+    reports: list[GuardReport] = field(default_factory=list, init=False)
+    seconds: list[float] = field(default_factory=list, init=False)
+    """The guard's time for each chunk, without the network's."""
+    commanded: list[Array] = field(default_factory=list, init=False)
+    measured: list[Array] = field(default_factory=list, init=False)
+    _network: float = field(default=0.0, init=False)
+
+    def run(self, watch: Callable[["Episode"], Any] | None = None) -> "Episode":
+        """Go on until the job is done, the arm hits something or the time is up. `watch` is called at each step."""
+        simulator, model, generator = self.simulator, policy(self.model), torch.Generator().manual_seed(self.seed)
+        flow = model.config.objective == "flow"
+        noising = {"prediction": "flow"} if flow else {"prediction": "sample", "eta": 1.0, "clip_sample": 1.0}
+        sampler = guard(
+            self._denoise,
+            self.scene,
+            method=self.method,
+            steps=STEPS,
+            normalizer=model.normalizer,
+            actions="relative",
+            window=slice(0, self.window),
+            dt=DT,
+            time=lambda: simulator.data.time,
+            current=lambda: simulator.setpoint,
+            keep_unsafe=self.keep_unsafe,
+            **noising,
+            **({} if flow else {"alphas_cumprod": cosine_schedule(model.config.steps)}),
+        )
+        self.commanded, self.measured = [simulator.setpoint], [simulator.joints]
+        carried, limit = False, SECONDS * (1 if simulator.layout.can is None else 2)
+        while simulator.data.time < limit - DT / 2:
+            holds = simulator.layout.can is not None and simulator.holds
+            carried |= holds
+            if simulator.layout.can is not None:
+                self.scene.robot = robot(holds)
+            if self.eyes:
+                self.eyes.update(robot(holds))
+            noise = torch.randn((1, model.config.horizon, len(CHANNELS)), generator=generator)
+            seen, self._network, start = self._observe(holds), 0.0, perf_counter()
+            chunk = sampler(noise, seen, generator=generator)[0].double().numpy() + simulator.setpoint
+            self.seconds.append(perf_counter() - start - self._network)
+            self.reports.append(sampler.guard.report)
+            for row in chunk:
+                simulator.follow(row)
+                self.commanded.append(row)
+                self.measured.append(simulator.joints)
+                self.succeeded = simulator.hit is None and self._done(carried)
+                if watch:
+                    watch(self)
+                if simulator.hit or self.succeeded:
+                    return self
+        return self
+
+    def _denoise(self, noisy: Tensor, time: Tensor, seen: Tensor) -> Tensor:
+        start, model = perf_counter(), policy(self.model)
+        if model.config.objective == "flow":
+            share = time.view(-1, 1, 1)
+            output = (noisy - model.network(noisy, time * model.config.steps - 1, seen)) / share
+        else:
+            output = model.network(noisy, time, seen)
+        self._network += perf_counter() - start
+        return output
+
+    def _observe(self, holds: bool) -> Tensor:
+        layout, joints = self.simulator.layout, self.simulator.setpoint[None]
+        target, mode = layout.goal, REACH if layout.can is None else PLACE
+        if layout.can is not None and not holds:
+            target, mode = np.array([*self.simulator.can[:2], GRASP_HEIGHT]), PICK
+        return torch.from_numpy(observe(joints, tips(joints), target[None], np.array([mode]))).float()
+
+    def _done(self, carried: bool) -> bool:
+        """The tip is at the goal; or the can stands there, and the fingers have let it go."""
+        simulator, goal = self.simulator, self.simulator.layout.goal
+        if simulator.layout.can is None:
+            return bool(np.linalg.norm(simulator.tip - goal) < NEAR)
+        apart, sunk = np.linalg.norm((simulator.can - goal)[:2]), abs(simulator.can[2] - CAN_HEIGHT / 2)
+        return bool(carried and apart < NEAR and sunk < 0.002 and simulator.joints[7] > 0.028)
+
+
+def attempt(
+    layout: Layout, method: str | Method, seed: int, model: str | None = None, keep_unsafe: bool = False
+) -> Episode:
+    """An episode, not yet run, whose guard sees only the cameras' cloud. With `none`, nothing looks at all.
+
+    Among moving obstacles it replans after two rows, and every point grows by as far as one can move until the arm
+    has had one more row to stop in.
+    """
+    from handrail.tasks.arm.scenes import FASTEST
+
+    simulator, moving = Simulator(layout), any(item.velocity is not None for item in layout.obstacles)
+    if method == "none":
+        return Episode(simulator, Scene(robot=robot()), method, model, seed, keep_unsafe=True)
+    window = 2 if moving else WINDOW
+    eyes = Eyes(simulator, seed, moving * FASTEST * (window + 1) * DT)
+    return Episode(simulator, Scene([eyes.cloud], robot()), method, model, seed, eyes, window, keep_unsafe)
