@@ -1,6 +1,7 @@
 """A scene seen through a space: what methods steer by, and what hosts check."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,19 +31,29 @@ class Problem:
         self.columns = sorted({column for group in self.groups for column in group.columns})
         self.orders = [group.shape.order for group in self.groups for _ in range(group.padding.numel())]
         self._cast: dict[tuple[torch.dtype, torch.device], list[Group]] = {}
+        self._subsets: dict[tuple[int, ...], Problem] = {}
         self._free: dict[tuple[torch.dtype, torch.device, int], tuple[Tensor, Tensor]] = {}
 
     def moved(self, **changes: Any) -> "Problem":
         """The same constraints, in a space with other values such as `current` or `start_time`."""
         other = copy.copy(self)
-        other.space, other._free = replace(self.space, **changes), {}
+        other.space, other._free, other._subsets = replace(self.space, **changes), {}, {}
         return other
 
-    def check(self, sample: Tensor, exact: bool = True) -> list[Report]:
+    def only(self, indices: Sequence[int]) -> "Problem":
+        """The margins of some of `groups` alone, with gradients for the same `columns`."""
+        key = tuple(indices)
+        if key not in self._subsets:
+            other = self._subsets[key] = copy.copy(self)
+            other.groups, other._cast, other._subsets = [self.groups[i] for i in key], {}, {}
+            other.orders = [group.shape.order for group in other.groups for _ in range(group.padding.numel())]
+        return self._subsets[key]
+
+    def check(self, sample: Tensor, exact: bool | None = None) -> list[Report]:
         """The verdict on the executed motion of each sample, from the current position if that is known."""
         return self.check_states(self.space.states(sample), exact=exact)
 
-    def check_states(self, states: Tensor, ahead: bool = False, exact: bool = True) -> list[Report]:
+    def check_states(self, states: Tensor, ahead: bool = False, exact: bool | None = None) -> list[Report]:
         """The same for physical states; with `ahead`, for the rows after the window too."""
         motions, times = self.space.motion(states.double(), ahead)
         return [self.checker(motion, times, self.space.current is not None, exact) for motion in motions]

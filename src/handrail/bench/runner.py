@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import signal
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -46,6 +47,16 @@ def run_jobs(
         if journal is not None:
             _save(journal / names[i], results[i])
     return [results[i] for i in range(len(jobs))]
+
+
+def run_bench(function: Callable[..., Any], jobs: Sequence[Job], options: Namespace) -> list[Any]:
+    """`run_jobs` with the options that every benchmark has."""
+    return run_jobs(function, jobs, options.out and options.out / "episodes", options.workers, options.ray)
+
+
+def stored(options: Namespace, name: str) -> Path | None:
+    """Where a benchmark keeps the table `name`, if it was asked to."""
+    return options.out and options.out / f"{name}.json"
 
 
 def _name(function: Callable[..., Any], job: Job) -> str:

@@ -23,6 +23,9 @@ from handrail.trajectory import Trajectory
 class Checker:
     """Checks motions with the given channels against a scene as it is now."""
 
+    exact = True
+    """The default of a call's `exact`."""
+
     def __init__(self, scene: Scene, channels: Sequence[str], timed: bool = False) -> None:
         self.channels = validate.names("channels", channels)
         if isinstance(body := scene.body, Linkage):
@@ -33,12 +36,15 @@ class Checker:
             self.notes += ("The joints' speeds are unchecked: the trajectory has no times.",)
         self.groups = bind(self.constraints, scene.body, self.channels, timed)
 
-    def __call__(self, states: Tensor, times: Tensor | None = None, escape: bool = False, exact: bool = True) -> Report:
+    def __call__(
+        self, states: Tensor, times: Tensor | None = None, escape: bool = False, exact: bool | None = None
+    ) -> Report:
         """The verdict on `states` (row, channel), with straight lines between rows.
 
         With `escape`, whatever starts inside a margin, but not in contact, may stay as deep and go no deeper.
         Without `exact`, the search stops as soon as the verdict is proved, and the clearance is only a lower bound.
         """
+        exact = self.exact if exact is None else exact
         with torch.inference_mode(), torch.autocast("cpu", enabled=False):
             states = states.detach().to("cpu", torch.float64)
             times = None if times is None else times.detach().to("cpu", torch.float64)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from handrail.binding import Group, rates
 from handrail.checking.bounds import convex_bound, euclidean_bound, lipschitz_bound
+from handrail.constraints import Constraint
 
 SPLIT = 8
 ROUNDS = 24
@@ -75,6 +76,10 @@ class Search:
         nodes = nodes if len(nodes) > 1 else nodes.expand(2, -1)
         step = max(1, BLOCK // self.padding.numel())
         bounds = torch.cat([self._bound(nodes[None, i : i + step + 1], True) for i in range(0, len(nodes) - 1, step)])
+        lowest = float(bounds.min())
+        if lowest >= (0 if self.ceiling is None else max(min(least.value, self.ceiling) - TOLERANCE, 0)):
+            least.bound = lowest
+            return least
         starts, ends = nodes[:-1], nodes[1:]
         shares = torch.linspace(0, 1, SPLIT + 1, dtype=nodes.dtype, device=nodes.device)[:, None]
         step = max(1, step // SPLIT)
@@ -113,10 +118,14 @@ class Search:
         """A lower bound for each line between neighbours of `nodes` (run, node, column), flattened."""
         shape, linkage = self.shape, self.group.linkage
         points = self._points(nodes)
-        if coarse and shape.curvature == "convex":  # tangents that may lie low still bound; only the least is measured
-            values, gradients = shape.linearize(points)
-            lowest = (values - self.padding).flatten(2).amin(2).argmin(1)
-            self.least.see(shape.measure(points[0, lowest])[0] - self.padding, nodes[0, lowest, -1])
+        if coarse and type(shape).measure is not Constraint.measure and shape.curvature == "convex":
+            values, gradients = shape.linearize(points)  # tangents that lie low still bound: measure only the least
+            clearances = values - self.padding
+            if self.ceiling is None and float(clearances.min()) >= 0:
+                self.least.see(clearances, nodes[..., -1])
+            else:
+                lowest = clearances.flatten(2).amin(2).argmin(1)
+                self.least.see(shape.measure(points[0, lowest])[0] - self.padding, nodes[0, lowest, -1])
         else:
             values, gradients = shape.measure(points)  # type: ignore[assignment]
             self.least.see(values - self.padding, nodes[..., -1])
@@ -138,7 +147,8 @@ class Search:
             joints = self.group.select(nodes)
             bound = bound - slope * linkage.sag(joints[:, :-1], joints[:, 1:])[..., None]
         if coarse and shape.rounding:  # points inside a line inherit the rounding of its ends
-            self.size = max(self.size, float(points.abs().max()), float(self.group.select(nodes).abs().max()))
+            moved = [self.group.select(nodes)] if linkage or shape.track else []
+            self.size = max(self.size, *(float(x.abs().max()) for x in (points, *moved)))
         if shape.rounding:
             bound = bound - shape.rounding * (slope * (self.size + self.group.magnitudes) + self.padding)
         return (bound - self.padding).flatten(2).amin(2).flatten().nan_to_num(-math.inf, math.inf, -math.inf)

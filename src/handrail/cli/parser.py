@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from handrail import __version__
-from handrail.cli import arm_options, locomotion_options, pusht_options
+from handrail.cli import arm_options, locomotion_options, pusht_options, view_options
 from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
 from handrail.tasks import TASKS
+
+SPEED_TABLES = ("planner", "barrier", "check", "start", "guard", "clouds", "arm")
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
     _learning(commands)
     benches = commands.add_parser("bench", help="measure the methods").add_subparsers(required=True, metavar="NAME")
     _benchmarks(benches)
-    for task in (pusht_options, arm_options, locomotion_options):
+    for task in (pusht_options, arm_options, locomotion_options, view_options):
         task.add(commands, benches)
     return parser
 
@@ -84,3 +86,14 @@ def _learning(commands: Any) -> None:
 
 def _benchmarks(benches: Any) -> None:
     benchmark(benches, "maze", "bench.maze:run", "the published Maze2D table", 100)
+    scenes = benchmark(benches, "scenes", "bench.scenes:run", "every method in random maze scenes, walls checked", 1000)
+    scenes.set_defaults(episodes=None)
+    scenes.add_argument("--scenes", type=Path, help="a JSON list of scenes with a `kind` each (1,000 fresh ones)")
+    scenes.add_argument("--steps", type=count, default=32, help="denoising steps of all methods but path (%(default)s)")
+    scenes.add_argument("--rival-episodes", type=count, help="fewer scenes for all methods but path")
+    benchmark(benches, "moving", "bench.moving:run", "replanning among two moving obstacles", 200)
+    speed = command(benches, "speed", "bench.speed:run", "time each feature beside its peers")
+    speed.add_argument("--model", help="the maze model of the first table (the bundled one)")
+    speed.add_argument("--only", nargs="+", choices=SPEED_TABLES, metavar="TABLE", help=", ".join(SPEED_TABLES))
+    speed.add_argument("--quick", action="store_true", help="small sizes only")
+    speed.add_argument("--out", type=Path, help="a folder for the results")

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Hashable
-from typing import Any
+from functools import reduce
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ class Ball(Constraint):
     """A disc or sphere. A `power` of 4 makes a rounded square, and 1 a diamond."""
 
     kind = "ball"
-    stacked = ("center", "radius")
+    stacked = ("center", "radius", "nudge")
     lipschitz = 1.0
 
     def __init__(self, center: Any, radius: float, power: float = 2.0, **common: Any) -> None:
@@ -27,6 +28,8 @@ class Ball(Constraint):
         self.radius = torch.tensor(validate.number("radius", radius, 0, strict=True), dtype=torch.float64)
         self.power = validate.number("power", power, 1)
         self.dimension = len(self.center)
+        self.nudge = torch.zeros_like(self.center)  # one rounding error, which gives the very centre a direction
+        self.nudge[0] = (self.radius * 2.0**-52).clamp(min=1e-150)
         self.magnitude = float(self.center.abs().max() + self.radius)
         super().__init__(**common)
         self.curvature = "convex" if self.keep == "out" else "concave"
@@ -37,27 +40,34 @@ class Ball(Constraint):
     def stack_key(self) -> Hashable:
         return super().stack_key(), self.power
 
-    def _norm(self, offset: Tensor) -> tuple[Tensor, Tensor]:
-        """The norm of this power and its gradient, which at the centre points along the first axis."""
+    def to(self, like: Tensor) -> Self:
+        moved = super().to(like)
+        moved.nudge = moved.nudge * (torch.finfo(like.dtype).eps / torch.finfo(self.nudge.dtype).eps)
+        return moved
+
+    def _norm(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The offset's norm of this power, with its axis kept, and the gradient of that norm."""
+        offset = (points - self.center).add_(self.nudge)
         if self.power == 2:
             size = torch.linalg.vector_norm(offset, dim=-1, keepdim=True)
-            gradient = offset / size
-        else:
-            largest = offset.abs().amax(-1, keepdim=True)
-            size = largest * _power_norm(offset / largest, self.power).nan_to_num(0.0)
-            gradient = (offset.abs() / size).pow(self.power - 1).clamp(max=1) * offset.sign()
-        size, gradient = size[..., 0], gradient.nan_to_num(0.0, 0.0, 0.0)
-        gradient[..., 0] += size == 0
-        return size, gradient
+            return size, offset / size
+        sizes = offset.abs()
+        largest = reduce(torch.maximum, sizes.split(1, -1))
+        sizes = sizes / largest
+        rise = sizes.pow(self.power - 1)
+        total = reduce(torch.add, (rise * sizes).split(1, -1))
+        root = total.pow(1 / self.power)
+        return largest * root, (rise * (root / total)).copysign(offset)
 
     def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        size, gradient = self._norm(points - self.center)
+        size, gradient = self._norm(points)
+        value = size.squeeze(-1) - self.radius
         if self.keep == "in":
-            return (self.radius - size) * self._inner, -gradient * self._inner
+            return value * -self._inner, gradient * -self._inner
         if self.power == 2:
-            return size - self.radius, gradient
-        length = torch.linalg.vector_norm(gradient, dim=-1)
-        return (size - self.radius) / length, gradient / length[..., None]
+            return value, gradient
+        length = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True)
+        return value / length.squeeze(-1), gradient / length
 
     def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
         """Kept out of, the distance is the largest of `n . (p - center) - support(n)` over unit normals n.
@@ -86,15 +96,14 @@ class Ball(Constraint):
 
     def barrier(self, points: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         """The published `sum(|(p - center) / radius| ** power) - 1`, with its tangent in place of its flat middle."""
-        power, out = self.power, self.keep == "out"
-        if not out:
+        if self.keep == "in":
             return super().barrier(points, padding)
-        radius = self.radius + padding / self._inner
-        size, gradient = self._norm(points - self.center)
-        ratio = size / radius
+        power, radius = self.power, torch.add(self.radius, padding, alpha=1 / self._inner)
+        size, gradient = self._norm(points)
+        ratio = size.squeeze(-1) / radius
         at = ratio.clamp(min=(power * THROW) ** (-1 / max(power - 1, 1e-3)))
         rise = at.pow(power - 1).clamp(max=1e15)
-        value = rise * torch.add(at, ratio - at, alpha=power) - 1
+        value = rise * torch.lerp(at, ratio, power) - 1
         return value, gradient * (rise * (power / radius))[..., None]
 
 

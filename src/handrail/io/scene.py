@@ -4,13 +4,14 @@ import inspect
 import json
 import tomllib
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
 
 from handrail.constraints import Constraint
 from handrail.errors import InputError, unknown
-from handrail.robots.body import Disc
+from handrail.robots.body import Disc, Linkage
 from handrail.scene import MAX_CONSTRAINTS, Scene
 from handrail.tasks import MAP_SUFFIXES
 
@@ -31,6 +32,8 @@ TYPES = {
 }
 """What builds each type of constraint. Its parameters are the table's keys, and those that take a `Path`
 are relative to the scene."""
+ROBOT = "scene_robot"
+"""A builder with this parameter gets the scene's robot. It is no key."""
 ROBOTS = dict.fromkeys(("urdf", "mjcf"), "handrail.robots.files:read_robot")
 """What builds a robot whose table has the given key. A table with none of them is a disc."""
 
@@ -70,17 +73,19 @@ def build_scene(content: Any, folder: Path) -> Scene:
         keys["robot"] = _call("robot", builder, table, folder, [*ROBOTS]) if table else None
     if isinstance(task := keys.get("task"), str) and Path(task).suffix.lower() in MAP_SUFFIXES:
         keys["task"] = str(folder / task)
-    return Scene([_constraint(f"constraint {i}", table, folder) for i, table in enumerate(tables, 1)], **keys)
+    robot = Scene(**keys).body
+    return Scene([_constraint(f"constraint {i}", table, folder, robot) for i, table in enumerate(tables, 1)], **keys)
 
 
+@cache
 def parameters(builder: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The keys that a builder takes. One with `**common` also takes those of every constraint."""
-    own = inspect.signature(builder).parameters
+    own = {key: value for key, value in inspect.signature(builder).parameters.items() if key != ROBOT}
     named = {key: value for key, value in own.items() if value.kind != value.VAR_KEYWORD}
     return named if len(named) == len(own) else {**inspect.signature(Constraint).parameters, **named}
 
 
-def _constraint(where: str, content: Any, folder: Path) -> Constraint:
+def _constraint(where: str, content: Any, folder: Path, robot: Disc | Linkage) -> Constraint:
     table = _table(where, content)
     if "type" not in table:
         raise InputError(f"{where} has no type. Choices: {', '.join(TYPES)}")
@@ -88,10 +93,12 @@ def _constraint(where: str, content: Any, folder: Path) -> Constraint:
     known = str(kind).replace("-", "").replace("_", "")
     if known not in TYPES:
         raise InputError(f"{where}: {unknown('type', kind, TYPES)}")
-    return _call(f"{where} ({kind})", resolve_name(TYPES[known]), table, folder, [])
+    return _call(f"{where} ({kind})", resolve_name(TYPES[known]), table, folder, [], robot)
 
 
-def _call(where: str, builder: Callable[..., Any], table: dict[str, Any], folder: Path, hints: list[str]) -> Any:
+def _call(
+    where: str, builder: Callable[..., Any], table: dict[str, Any], folder: Path, hints: list[str], robot: Any = None
+) -> Any:
     accepted = parameters(builder)
     try:
         for key, value in table.items():
@@ -105,6 +112,8 @@ def _call(where: str, builder: Callable[..., Any], table: dict[str, Any], folder
         for key, parameter in accepted.items():
             if parameter.default is parameter.empty and key not in table:
                 raise InputError(f"{key} is missing")
+        if ROBOT in inspect.signature(builder).parameters:
+            table[ROBOT] = robot
         return builder(**table)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,9 +25,16 @@ class Layer:
     """Some of a scene's constraints, on numpy arrays."""
 
     def __init__(self, constraints: list[Constraint], scene: Scene, channels: Sequence[str]) -> None:
-        self.problem = Problem(Scene(constraints, scene.body), Space(channels, dt=1.0))
-        self.names = [name for group in self.problem.groups for name in group.names]
-        self.maps = np.array([isinstance(group.shape, Grid) for group in self.problem.groups for _ in group.names])
+        self._arguments = Scene(constraints, scene.body), channels
+        groups = self.problem.groups if constraints else []
+        self.names = [name for group in groups for name in group.names]
+        self.maps = np.array([isinstance(group.shape, Grid) for group in groups for _ in group.names])
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The same constraints on tensors."""
+        scene, channels = self._arguments
+        return Problem(scene, Space(channels, dt=1.0))
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -64,13 +72,7 @@ class Course:
         self.timed = any(group.timed and not group.shape.order for group in self.checker.groups)
         self.mapped = any(isinstance(group.shape, Grid) and not group.timed for group in self.checker.groups)
         """Whether the scene has a map. Without one, only the model knows where the walls are."""
-        count = len(axes)
-        jets = np.vstack([np.zeros(3 * count), np.eye(3 * count)])
-        probes = self._values(jets)
         derived = [f"{channel}{mark}" for mark in ("'", "''") for channel in channels]
-        self.offset = np.concatenate([probes[0], np.zeros(len(derived))])
-        gain = (probes[1:] - probes[0]).T
-        self.gain = np.vstack([gain, *(np.pad(gain, ((0, 0), (k * count, 0)))[:, : 3 * count] for k in (1, 2))])
         still, moving, kinetic = [], [], []
         for name, constraint in labelled(self.checker.constraints):
             for part in map(copy.copy, constraint.parts()):
@@ -104,6 +106,17 @@ class Course:
         """The length that the search resolves: a tenth of what reaching full speed and stopping again takes."""
         return self.speed**2 / self.acceleration / 11
 
+    @cached_property
+    def gain(self) -> Array:
+        """How the channels, and then their first and second derivatives, change with the jet."""
+        count = len(self.axes)
+        own = (self._values(np.eye(3 * count)) - self._values(np.zeros(3 * count))).T
+        return np.vstack([np.pad(own, ((0, 0), (order * count, 0)))[:, : 3 * count] for order in range(3)])
+
+    def states(self, jets: Array) -> Array:
+        """What the kinetic layer reads at `jets` (point, 3 * axes)."""
+        return jets @ self.gain.T + np.pad(self._values(0 * jets[0]), (0, 2 * len(self.channels)))
+
     def _values(self, jets: Array) -> Array:
         position, velocity, acceleration = np.split(jets, 3, -1)
         names = [*self.axes, *(f"v{axis}" for axis in self.axes), *(self.drive.actions if self.drive else ())]
@@ -125,4 +138,4 @@ class Course:
             accelerations[:-1] = np.diff(velocities, axis=0) / self.dt
         rows = torch.from_numpy(self._values(np.hstack([places, velocities, accelerations])))
         times = torch.from_numpy(start_time + np.arange(len(rows)) * self.dt)
-        return Trajectory(rows, self.channels, times), self.checker(rows, times)
+        return Trajectory(rows, self.channels, times), self.checker(rows, times, exact=False)

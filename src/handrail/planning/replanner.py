@@ -44,7 +44,7 @@ class Replanner:
     Args:
         period: the seconds between updates.
         deadline: an update that takes longer gives the stop that is already in hand. By default there is none.
-        wait: for how many seconds after its arrival, or its stop, the robot should stay clear of moving constraints.
+        wait: a plan that arrives sooner than this many seconds from now must stay safe at the goal until then.
     """
 
     def __init__(self, planner: Planner, period: float = 0.2, deadline: float | None = None, wait: float = 1.0) -> None:
@@ -97,7 +97,9 @@ class Replanner:
         return command
 
     def _waited(self, course: Course, places: Array) -> Array:
-        return np.pad(places, ((0, math.ceil(self.wait / course.dt) if course.timed else 0), (0, 0)), mode="edge")
+        return np.pad(
+            places, ((0, max(0, math.ceil(self.wait / course.dt) - len(places)) * course.timed), (0, 0)), mode="edge"
+        )
 
     @staticmethod
     def _rest(course: Course, motion: Trajectory | None, place: Array, now: float) -> Array | None:

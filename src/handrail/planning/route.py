@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from handrail.checking import Report
 from handrail.planning.course import Array, Course
+from handrail.planning.curve import Curve
 from handrail.planning.fastest import Fastest
 from handrail.planning.plan import Plan
 from handrail.planning.roadmap import REACH, Roadmap, Way
@@ -16,8 +18,8 @@ from handrail.planning.timetable import timetable
 
 Draw = Callable[[Array, Array], Array]
 """Samples the model between pairs of places, each (path, axis), and gives the positions (path, row, axis)."""
-ATTEMPTS = ((3, 7), (6, 20))
-"""For each try at one route: the looks in a span, and the rounds of improvement."""
+ATTEMPTS = ((3, 2), (6, 2))
+"""For each try at one route: the looks in a span, and how many times the curve is improved and checked."""
 ROUTES = 4
 """The most routes that are tried and given up."""
 
@@ -95,7 +97,7 @@ class RouteSearch:
         heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-12)
         for _ in range(40 if course.kinetic else 0):
             jets = np.hstack([way[1:], heading * pace, np.roll(heading, 1, 1) * pace**2 / (10 * course.cell)])
-            if course.kinetic.margins(jets @ course.gain.T + course.offset, np.full(len(jets), self.now)).min() >= 0:
+            if course.kinetic.margins(course.states(jets), np.full(len(jets), self.now)).min() >= 0:
                 return pace
             pace *= 0.85
         return 0.85 * course.speed
@@ -103,29 +105,38 @@ class RouteSearch:
     def follow(self, guess: Array, duration: float) -> Plan | None:
         """The quickest checked motion near a timed guess, if one is found."""
         course = self.course
-        ends = course.still.margins(guess[[0, -1]]).min(initial=math.inf)
-        error = min(course.drive.error, ends / 2) if course.drive else 0.0
-        for looks, rounds in ATTEMPTS:
-            curve = Fastest(course, guess, duration, self.velocity, self.now, looks, self._earliest())
-            curve.improve(rounds * (2 if course.kinetic or course.moving else 1))
-            for slowed in (1.0, 1.05, 1.2, 1.6) if course.kinetic and not self.velocity.any() else (1.0,):
-                places = curve.places(slowed)
-                if not np.isfinite(places).all():
-                    break
-                if course.timed:
-                    waiting = max(0, math.ceil((self.until - self.now) / course.dt) + 1 - len(places))
-                    places = np.pad(places, ((0, waiting), (0, 0)), mode="edge")
-                trajectory, report = course.realise(places, self.velocity, self.now)
-                rolled = trajectory.select(*course.axes).numpy()
-                if np.abs(rolled - places).max() > 0.05 * course.cell:
-                    report = replace(report, safe=False, reason=report.reason or "the robot cannot follow the motion")
-                elif (
-                    report.safe and report.clearance < error and course.still.margins(rolled).min(initial=error) < error
-                ):
-                    report = replace(report, safe=False, reason=f"{report.constraint} leaves the tracker no room")
-                if report.safe:
-                    return Plan(trajectory, report)
-                self.failure = report
+        rounds = (
+            12 if course.kinetic or course.moving else 6 if course.mapped else 3
+        )  # a leashed curve has little to do
+        for looks, tries in ATTEMPTS:
+            curve = Curve(course, guess, duration, self.velocity, self.now, looks)
+            fastest = Fastest(curve, self._earliest())
+            for _ in range(tries):
+                fastest.improve(rounds)
+                for slowed in (1.0, 1.05, 1.2, 1.6) if course.kinetic and not self.velocity.any() else (1.0,):
+                    if not np.isfinite(curve.points).all():
+                        return None
+                    if plan := self._checked(curve.places(slowed)):
+                        return plan
+        return None
+
+    def _checked(self, places: Array) -> Plan | None:
+        """The plan that follows `places`, if it is safe, the robot can do it, and its tracker has room."""
+        course = self.course
+        if course.timed:
+            waiting = max(0, math.ceil((self.until - self.now) / course.dt) + 1 - len(places))
+            places = np.pad(places, ((0, waiting), (0, 0)), mode="edge")
+        trajectory, report = course.realise(places, self.velocity, self.now)
+        rolled = trajectory.rows.numpy()[:, [course.channels.index(axis) for axis in course.axes]]
+        if report.safe and np.abs(rolled - places).max() > 0.05 * course.cell:
+            report = Report(False, math.nan, reason="the robot cannot follow the motion")
+        elif report.safe and course.drive and course.still and report.clearance < course.drive.error:
+            closest = course.still.problem.checker(torch.from_numpy(rolled))
+            if closest.clearance < min(course.drive.error, course.still.margins(rolled[[0, -1]]).min() / 2):
+                report = replace(closest, safe=False, reason=f"{closest.constraint} leaves the tracker no room")
+        if report.safe:
+            return Plan(trajectory, report)
+        self.failure = report
         return None
 
     def _earliest(self) -> float:

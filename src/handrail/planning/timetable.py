@@ -11,7 +11,7 @@ MAX_STEPS = 2_000
 
 
 def timetable(roadmap: Roadmap, start: Array, goal: Array, now: float, until: float, tick: float) -> Array | None:
-    """A place for each `tick` from `now`, moving at most one cell a tick, after which the goal is free up to `until`."""
+    """A place for each `tick` from `now`, at most a cell apart, after which the goal is free up to `until`."""
     moving, cell = roadmap.course.moving, roadmap.cell
     neighbours, costs, clear = roadmap.edges()
     source, target = roadmap.nearest(start), roadmap.nearest(goal)
