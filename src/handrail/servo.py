@@ -101,9 +101,9 @@ class ServoSpace(Space):
         drift = self.absolute(self.named(held[None])) - self.current.to(held)[:, None]
         return replace(self, normalizer=Normalizer()).shifted(held[None], -drift)[0]
 
-    def executed(self, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+    def executed(self, actions: Tensor, ahead: bool = False) -> tuple[Tensor, Tensor | None]:
         """The position at every substep."""
-        inputs = self._inputs(actions[:, : self.window.stop])
+        inputs = self._inputs(actions if ahead else actions[:, : self.window.stop])
         path = self.servo.response(inputs.shape[1] - 2)[0].to(inputs) @ inputs
         ticks = torch.arange(path.shape[1], dtype=torch.float64, device=path.device)
         return path, self.start_time + ticks * (self.servo.dt / self.servo.substeps)

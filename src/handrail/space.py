@@ -115,6 +115,6 @@ class Space:
             return rows, None
         return rows, self.start_time + torch.arange(rows.shape[1], dtype=torch.float64, device=rows.device) * self.dt
 
-    def executed(self, actions: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The motion that physical `actions` cause over the window, and its times."""
-        return self.motion(self.absolute(actions))
+    def executed(self, actions: Tensor, ahead: bool = False) -> tuple[Tensor, Tensor | None]:
+        """The motion that physical `actions` cause over the window, or over all rows `ahead`; and its times."""
+        return self.motion(self.absolute(actions), ahead)

@@ -55,7 +55,8 @@ def measure(model: str | None, seeds: list[int], centers: Centers, method: str) 
 def timing(model: str | None, seeds: list[int], centers: Centers) -> list[list[float]]:
     """The CPU seconds of each chunk of the default method, and of the same chunk unguarded, at batch 1."""
     scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
-    pilots, seconds = (Pilot(model, scenes), Pilot(model)), []
+    pilots = Pilot(model, scenes), Pilot(model)
+    seconds: list[list[float]] = []
 
     def both(episodes: list[Episode]) -> torch.Tensor:
         spent, chunks = [0.0, 0.0], {}

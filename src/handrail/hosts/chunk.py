@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import torch
@@ -14,6 +15,8 @@ from handrail.hosts.lanes import Lane
 from handrail.hosts.units import Units
 from handrail.hosts.verdict import GuardReport
 from handrail.methods.base import Step
+from handrail.methods.path import Path
+from handrail.scene import Scene
 from handrail.servo import ServoSpace
 
 if TYPE_CHECKING:
@@ -32,6 +35,8 @@ class Chunk:
     ) -> None:
         self.guard, self.units, self.window, self.like = guard, units, window, like
         self.abandoned, self.last = False, like
+        self.repairs_only = type(guard.method) is Path and not guard.method.at
+        """Whether the method leaves alone every step, and a final sample that is safe to its last row."""
         self._changed: Tensor | None = None
         count = len(guard.channels)
         if like.ndim != 3 or like.shape[-1] < count or not len(range(like.shape[1])[window]):
@@ -40,32 +45,32 @@ class Chunk:
         if pinned is not None and pinned.shape not in (like.shape[1:], (like.shape[1], 1)):
             raise InputError(f"pinned has shape {tuple(pinned.shape)}, for samples of shape {tuple(like.shape)}")
         self.pinned = None if pinned is None else pinned.to(like.device, torch.bool).expand(like.shape[1:])
-        self.current = current = guard.position(len(like), current)
-        self.lanes = [
-            Lane.of(
-                guard,
-                scene,
-                rows,
-                units.columns(count, rows),
-                window,
-                None if current is None else current[rows],
-                self.pinned,
-            )
-            for rows, scene in guard.scenes(len(like))
-        ]
+        self.current = guard.position(len(like), current)
+        self.lanes = [self._lane_of(scene, rows) for rows, scene in guard.scenes(len(like))]
+
+    def _lane_of(self, scene: Scene, rows: slice) -> Lane:
+        normalizer = self.units.columns(len(self.guard.channels), rows)
+        current = None if self.current is None else self.current[rows]
+        return Lane.of(self.guard, scene, rows, normalizer, self.window, current, self.pinned)
 
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""
-        if self.abandoned:
-            raise Abandoned
+        if self.repairs_only:
+            return self.go_on(step.proposed)
         method = self.guard.method
         with _full_precision(step.sample):
             if len(self.lanes) == 1:
                 steered = method.step(step, self.lanes[0].problem)
             else:
                 steered = torch.cat([method.step(_part(step, lane.rows), lane.problem) for lane in self.lanes])
-        self.last = self._noting(step.proposed, steered)
-        return self.last
+        return self.go_on(self._noting(step.proposed, steered))
+
+    def go_on(self, sample: Tensor) -> Tensor:
+        """Keep the result of a step, unless the deadline has passed."""
+        if self.abandoned:
+            raise Abandoned
+        self.last = sample
+        return sample
 
     def _noting(self, before: Tensor, after: Tensor) -> Tensor:
         if after is not before:
@@ -91,6 +96,8 @@ class Chunk:
 
     def finish(self, sample: Tensor) -> tuple[Tensor, list[GuardReport]]:
         """The sample to hand over, and a report on each member. An unsafe one gives way to a fallback."""
+        if self.repairs_only and len(passed := self._passed(sample)) == len(sample):
+            return sample, passed
         method = self.guard.method
         with torch.no_grad(), _full_precision(sample):
             if len(self.lanes) == 1:
@@ -110,18 +117,35 @@ class Chunk:
             reports.append(report)
         return sample, reports
 
+    def _passed(self, sample: Tensor) -> list[GuardReport]:
+        """The reports of the first members that are safe in the look-ahead too. One check then serves for two."""
+        actions = self.actions(sample)
+        reports = (self._lane(index).check(actions, index, ahead=True) for index in range(len(sample)))
+        return [GuardReport(**vars(report)) for report in takewhile(bool, reports)]
+
     def hold(self, cause: str) -> tuple[Tensor, list[GuardReport]]:
         """The same with no sample to start from: every member holds."""
         sample, reports = self.like, []
+        if self._unheld(sample).numel():
+            raise InputError(
+                f"to hold without a sample, current must have all {self.units.width(sample)} action columns"
+            )
         for index in range(len(sample)):
             sample, report = self._fall_back(sample, index, cause, [])
             reports.append(report)
         return sample, reports
 
+    def _unheld(self, sample: Tensor) -> Tensor:
+        """The first executed row's absolute actions that have no current value. A fallback starts from these."""
+        known = len(self.guard.channels) if self.guard.dynamics or self.current is None else self.current.shape[1]
+        return sample[:, self.window][:, 0, known : self.units.width(sample) if self.guard.actions == "absolute" else 0]
+
     def _fall_back(self, sample: Tensor, index: int, cause: str, stops: list[float]) -> tuple[Tensor, GuardReport]:
         """The first of the brakes that is safe, or else the hold, whose report may say that it is unsafe too."""
         if self.current is None:
             raise UnsafeError(f"no safe sample ({cause}), and no position to hold: give the guard current=")
+        if not self._unheld(sample)[index].isfinite().all():
+            raise UnsafeError(f"no safe sample ({cause}), and current has too few columns to hold them all")
         width = self.units.width(sample)
         normalizer = self.units.columns(width, slice(index, index + 1))
         wanted = normalizer.physical(sample[index : index + 1, :, :width].double())[0]

@@ -55,8 +55,9 @@ def guard(
     scene = Scene.load(scene) if isinstance(scene, str | Path) else scene
     settings = {name: options.pop(name) for name in SETTINGS if name in options}
     state = Guard(scene, _channels(scene) if channels is None else channels, get_method(method), **settings)
+    known = {*state.channels, *(state.dynamics.states if state.dynamics and state.shielded else ())}
     for _, each in state.scenes(len(scene) if isinstance(scene, Sequence) else 1):
-        Checker(each, state.channels, state.dt is not None)  # a constraint on a missing channel fails here
+        Checker(each, sorted(known), state.dt is not None)  # a constraint on a missing channel fails here
     if "window" in options:
         _validate(options["window"])
     if kind in ("lerobot", "policy"):

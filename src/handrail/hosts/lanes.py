@@ -41,19 +41,16 @@ class Lane:
         pinned: Tensor | None,
     ) -> "Lane":
         """`current` is for these rows alone. It and `pinned` may have columns beyond the guard's channels."""
-        count, now = len(guard.channels), guard.now()
+        count, now = len(guard.channels), guard.now(None if current is None else scene)
         place = None if current is None else current[:, :count]
         pinned = None if pinned is None else pinned[:, :count]
-        common: tuple[Any, ...] = guard.channels, normalizer, guard.actions, place, pinned, window, guard.dt, now or 0.0
+        common: tuple[Any, ...] = guard.channels, normalizer, guard.actions, place, pinned, window, guard.dt, now
         if isinstance(guard.dynamics, Servo):
             if current is None or current.shape[1] != 2 * count:
                 raise InputError(f"with a servo, current must hold {', '.join(guard.dynamics.states)}")
             problem = Problem(scene, ServoSpace(*common, servo=guard.dynamics, velocity=current[:, count:]))
         else:
             problem = Problem(scene, Space(*common))
-        moving = [group for group in problem.groups if group.shape.track or group.clock is not None]
-        if moving and now is None and current is not None:
-            raise InputError(f"{moving[0].names[0]} moves: set the guard's time, to say what time it is in the scene")
         unchecked = [NO_START] if current is None else [NO_SPEED] if 2 in problem.orders else []
         problem.checker.notes += (ROWS_ONLY if guard.dynamics is None else MODELLED, *unchecked)
         return cls(rows, problem)
@@ -67,12 +64,12 @@ class Lane:
             return replace(space, current=space.current[own], velocity=space.velocity[own])
         return replace(space, current=space.current[own])
 
-    def check(self, actions: Tensor, index: int) -> Report:
+    def check(self, actions: Tensor, index: int, ahead: bool = False) -> Report:
         """The verdict on member `index` of a batch of physical actions. Its row counts actions, from the start."""
         space, own = self.space(index), actions[index : index + 1].cpu().double()
         if own.shape[-1] > len(space.channels) and not own[:, space.window].isfinite().all():
             return Report(False, float("nan"), reason="an action is not finite", notes=self.problem.checker.notes)
-        motion, times = space.executed(space.named(own))
+        motion, times = space.executed(space.named(own), ahead)
         report = self.problem.checker(motion[0], times, escape=space.current is not None, exact=False)
         if isinstance(space, ServoSpace) and report.row is not None:
             return replace(report, row=report.row / space.servo.substeps)

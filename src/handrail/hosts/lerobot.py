@@ -39,7 +39,8 @@ class QueueHost:
 
     def begin(self, batch: Batch, like: Tensor, window: slice, pinned: Tensor | None = None) -> Chunk:
         """Start a chunk from the state in `batch`."""
-        return self.guard.begin(like, self.processors.units(), window, self.processors.position(batch), pinned)
+        observed = self.processors.position(batch) if self.guard.current is None else None
+        return self.guard.begin(like, self.processors.units(), window, observed, pinned)
 
     def zeros(self, batch: Batch, rows: int) -> Tensor:
         """A chunk of the right size, on the right device."""
@@ -82,6 +83,8 @@ class DiffusionHost(QueueHost):
 
         def draw() -> Tensor:
             self.generate(batch, *args, **kwargs)
+            if chunk.last is chunk.like:
+                raise InputError("the policy's noise_scheduler was replaced after it was guarded: guard it again")
             return chunk.last
 
         return self.guard.run(chunk, draw, start)[:, window]

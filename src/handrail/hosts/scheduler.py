@@ -34,7 +34,7 @@ class SchedulerHost:
     """
 
     def __init__(self, scheduler: Any, guard: Guard, begin: Callable[[Tensor], Chunk] | None = None) -> None:
-        self.kind = next((cls.__name__ for cls in type(scheduler).__mro__ if "step" in vars(cls)), None)
+        self.kind = next((cls.__name__ for cls in scheduler.__class__.__mro__ if "step" in vars(cls)), None)
         if self.kind not in SCHEDULERS:
             raise InputError(f"{type(scheduler).__name__} is not supported. Choices: {', '.join(SCHEDULERS)}")
         if self.kind == FLOW and scheduler.config.get("invert_sigmas"):
@@ -58,6 +58,10 @@ class SchedulerHost:
         chunk = self.guard.drawing
         if self.guard.removed or (chunk is None and self.begin is None):
             return self.scheduler.step(*args, **kwargs)
+        if chunk is not None and chunk.repairs_only:
+            result = self.scheduler.step(*args, **kwargs)
+            chunk.go_on(result[0] if isinstance(result, tuple) else result.prev_sample)
+            return result
         given = dict(zip(self.__signature__.parameters, args, strict=False), **kwargs)
         if given.get("per_token_timesteps") is not None:
             raise InputError(f"{FLOW} is not supported with per_token_timesteps")

@@ -10,14 +10,17 @@ import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.binding import TIME, labelled
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.hosts.chunk import Chunk
 from handrail.hosts.deadline import Worker
+from handrail.hosts.shielded import ShieldedChunk
 from handrail.hosts.units import Units
 from handrail.hosts.verdict import OUTCOMES, GuardReport
 from handrail.methods.base import Method
 from handrail.scene import Scene
+from handrail.servo import Servo
 from handrail.space import ACTIONS
 
 _DRAWING: ContextVar[Chunk | None] = ContextVar("drawing", default=None)
@@ -57,8 +60,12 @@ class Guard:
         if self.actions not in ACTIONS:
             raise unknown("kind of actions", self.actions, ACTIONS)
         if self.dynamics is not None:
-            if not isinstance(self.dynamics, Dynamics) or tuple(self.dynamics.actions) != self.channels:
-                raise InputError(f"dynamics must be a Dynamics whose actions are {', '.join(self.channels)}")
+            if not isinstance(self.dynamics, Dynamics) or not set(self.dynamics.actions) <= set(self.channels):
+                raise InputError(f"dynamics must be a Dynamics whose actions are among {', '.join(self.channels)}")
+            if not self.shielded and self.dynamics.actions != self.channels:
+                raise InputError(f"the servo's channels must be the guard's: {', '.join(self.channels)}")
+            if self.shielded and self.actions != "absolute":
+                raise InputError(f"the dynamics say what an action does: leave actions={self.actions!r} out")
             if self.dt not in (None, self.dynamics.dt):
                 raise InputError(f"dt is {self.dt}, and the dynamics step by {self.dynamics.dt}")
             self.dt = self.dynamics.dt
@@ -70,6 +77,11 @@ class Guard:
             if len(ends) != 2 or not (ends[0] <= ends[1]).all():
                 raise InputError(f"clip must be (low, high), not {self.clip!r:.60}")
             self.clip = tuple(ends)
+
+    @property
+    def shielded(self) -> bool:
+        """Whether the dynamics can only be rolled out. A servo's are affine, so methods steer through them."""
+        return self.dynamics is not None and not isinstance(self.dynamics, Servo)
 
     @property
     def report(self) -> GuardReport | None:
@@ -97,8 +109,8 @@ class Guard:
         given = observed if self.current is None else self.current() if callable(self.current) else self.current
         if given is None:
             return None
-        current = _numbers("the current position", given)
-        if current.shape[:-1] not in ((), (1,), (batch,)) or current.shape[-1:] < (len(self.channels),):
+        current, least = _numbers("the current position", given), 1 if self.dynamics else len(self.channels)
+        if current.shape[:-1] not in ((), (1,), (batch,)) or current.shape[-1:] < (least,):
             raise InputError(
                 f"the current position has shape {tuple(current.shape)}, "
                 f"for a batch of {batch} with {len(self.channels)} channels"
@@ -107,17 +119,21 @@ class Guard:
             raise InputError("the current position holds NaN or infinity")
         return current.expand(batch, -1)
 
-    def now(self) -> float | None:
-        """The time in the scene."""
-        time = self.time() if callable(self.time) else self.time
-        return None if time is None else validate.number("time", time)
+    def now(self, scene: Scene | None) -> float:
+        """The time, which is 0 if it is not set. That is an error if a constraint of `scene` moves."""
+        if self.time is not None:
+            return validate.number("time", self.time() if callable(self.time) else self.time)
+        for name, item in labelled(scene.constraints) if scene and self.dt else []:
+            if item.track or (TIME in (item.on or ()) and TIME not in self.channels):
+                raise InputError(f"{name} moves: set the guard's time, to say what time it is in the scene")
+        return 0.0
 
     def begin(
         self, like: Tensor, units: Units, window: slice, observed: Tensor | None = None, pinned: Tensor | None = None
     ) -> Chunk:
         """Start a chunk of samples shaped `like`. That holds the values of any `pinned` entries."""
         self.reports = []
-        return Chunk(self, like, units, window, observed, pinned)
+        return (ShieldedChunk if self.shielded else Chunk)(self, like, units, window, observed, pinned)
 
     def run(self, chunk: Chunk, draw: Callable[[], Tensor], start: float | None = None) -> Tensor:
         """Finish the sample that `draw` denoises or, if the deadline comes first, give the hold."""

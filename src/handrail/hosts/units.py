@@ -25,6 +25,8 @@ class Units:
             return cls(normalizer or Normalizer())
         if not callable(getattr(normalizer, "unnormalize", None)):
             raise InputError(f"normalizer must be a handrail.Normalizer or have unnormalize, not {normalizer!r:.60}")
+        if "scale" in getattr(normalizer, "params_dict", ()):  # diffusion_policy's knows its width
+            width = len(normalizer.params_dict["scale"])
         try:
             with torch.no_grad():
                 low, high = (normalizer.unnormalize(torch.full((1, 1, width), end))[0].cpu() for end in (-1.0, 1.0))

@@ -98,7 +98,8 @@ class CostGuidance(Method):
         if descent.device.type == "cpu" and not descent.any():
             return step.proposed
         denoise, space = step.denoise, problem.space
-        through = torch.func.grad(lambda sample: (space.named(denoise(sample)) * descent).sum())(step.sample)
+        with torch.inference_mode(False), torch.no_grad():  # in inference mode, torch 2.10's gradient is silently zero
+            through = torch.func.grad(lambda sample: (space.named(denoise(sample)) * descent).sum())(step.sample)
         return space.added(step.proposed, self.scale * space.named(through).detach() * movable)
 
 

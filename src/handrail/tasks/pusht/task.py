@@ -1,6 +1,7 @@
 """Push-T for the commands `plan` and `train`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from time import perf_counter
 
 import torch
@@ -46,9 +47,8 @@ class PushT(Task):
         details = {"coverage": episode.coverage, "fallbacks": sum(r.fell_back for r in pilot.reports[seed])}
         if not report.safe and method == "path":
             return Outcome("refused", seconds, report, None, details=details)
-        return Outcome(
-            report.status, seconds, report, motion, *((motion, report) if execute else (None, None)), details
-        )
+        outcome = Outcome(report.status, seconds, report, motion, details=details)
+        return replace(outcome, executed=motion, executed_report=report) if execute else outcome
 
     def train(self, options: Namespace) -> None:
         if options.objective != "diffusion":

@@ -4,12 +4,14 @@ import copy
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm import trange
 
+from handrail.errors import InputError
 from handrail.io.atomic import replacing
 from handrail.tasks.pusht.features import mirrored
 from handrail.tasks.pusht.policy import ACTION, HORIZON, build, observation, stacked
@@ -19,6 +21,7 @@ RATE = 2e-3
 JITTER = (1.5, 1.5, 1.0, 1.0, 0.01)
 """The noise added to recorded states, in pixels and radians. The actions stay, so the policy learns to correct."""
 SAVE_EVERY = 500
+CHECKPOINT, FORMAT = "checkpoint.pt", 1
 
 
 class Muon(torch.optim.Optimizer):
@@ -78,13 +81,14 @@ def train(
     matrices = [p for p in policy.parameters() if p.ndim > 1 and min(p.shape[:2]) > 2]
     others = [p for p in policy.parameters() if all(p is not matrix for matrix in matrices)]
     optimizers = [Muon(matrices, RATE), torch.optim.Adam(others, RATE, betas=(0.9, 0.99), fused=True)]
-    parts, checkpoint, first = [policy, average, *optimizers], out / "checkpoint.pt", 0
-    if resume and checkpoint.exists():
-        stored = torch.load(checkpoint, weights_only=True)
+    parts, checkpoint, first = [policy, average, *optimizers], out / CHECKPOINT, 0
+    if resume:
+        if not checkpoint.exists() or (stored := torch.load(checkpoint, weights_only=True)).get("format") != FORMAT:
+            raise InputError(f"{out} holds no checkpoint of format {FORMAT} to resume from")
         first = stored["step"]
         for part, state in zip(parts, stored["parts"], strict=True):
             part.load_state_dict(state)
-    for step in (bar := trange(first, steps, desc="train", mininterval=5)):
+    for step in (bar := trange(first, steps, desc="train", mininterval=1, disable=None)):
         torch.manual_seed(seed * 2**32 + step)
         rows = torch.randint(len(now), (batch,))
         jitter = torch.randn(batch, 5) * torch.tensor(JITTER)
@@ -100,7 +104,17 @@ def train(
             mean.data.lerp_(weight.data, max(0.005, 10 / (step + 10)))
         bar.set_postfix(loss=float(loss.detach()), refresh=False)
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
-            with replacing(checkpoint) as scratch:
-                torch.save({"format": 1, "step": step + 1, "parts": [part.state_dict() for part in parts]}, scratch)
-            for saved in (copy.deepcopy(average).half(), preprocess, postprocess):
-                saved.save_pretrained(out)
+            state = {"format": FORMAT, "step": step + 1, "parts": [part.state_dict() for part in parts]}
+            _save(out, [copy.deepcopy(average).half(), preprocess, postprocess], state)
+
+
+def _save(out: Path, parts: list[Any], checkpoint: dict[str, Any]) -> None:
+    """Each file is whole or absent, and the checkpoint comes last."""
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out, prefix=".") as scratch:
+        for part in parts:
+            part.save_pretrained(scratch)
+        for file in list(Path(scratch).iterdir()):
+            file.replace(out / file.name)
+    with replacing(out / CHECKPOINT) as path:
+        torch.save(checkpoint, path)

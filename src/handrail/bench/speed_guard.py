@@ -1,0 +1,100 @@
+"""How long guarded calls take, at worst too, beside the same host unguarded."""
+
+import gc
+import mmap
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.bench.table import Row, percent
+from handrail.constraints import Ball
+from handrail.hosts.guard import guard
+from handrail.scene import Scene
+
+CALLS, QUICK_CALLS = 10_000, 40
+ROWS, STEPS, WIDTH = 16, 10, 512
+DEADLINE = 0.02
+START = (-0.9, 0.0)
+STATM = Path("/proc/self/statm")
+
+
+class Field(torch.nn.Module):
+    """A small policy's work: an untrained MLP of a million weights, which nudges a flow towards a straight line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        hidden = [layer for _ in range(4) for layer in (torch.nn.Linear(WIDTH, WIDTH), torch.nn.Mish())]
+        self.layers = torch.nn.Sequential(torch.nn.Linear(2 * ROWS, WIDTH), *hidden, torch.nn.Linear(WIDTH, 2 * ROWS))
+        self.line = torch.stack([torch.linspace(-0.8, 0.8, ROWS), torch.zeros(ROWS)], -1)
+
+    def forward(self, sample: Tensor, time: Tensor) -> Tensor:
+        return (sample - self.line - 0.1 * self.layers(sample.flatten(1)).view_as(sample)) / time[:, None, None]
+
+
+def rows(quick: bool) -> list[Row]:
+    """One row for a control loop whose obstacle moves on every call, and one for a network that misses its deadline."""
+    with torch.random.fork_rng([]), torch.inference_mode():
+        torch.manual_seed(0)
+        field, calls = Field(), QUICK_CALLS if quick else CALLS
+
+        def slow(sample: Tensor, time: Tensor) -> Tensor:
+            end = perf_counter() + DEADLINE / 4
+            while perf_counter() < end:
+                field(sample, time)
+            return field(sample, time)
+
+        return [
+            _loop("moving obstacle", field, calls),
+            _loop(f"deadline {1000 * DEADLINE:g} ms, slow network", slow, max(calls // 50, 3), deadline=DEADLINE),
+        ]
+
+
+def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any) -> Row:
+    """Each call has a new obstacle, which lies on the path about one time in four."""
+    guarded, plain = (
+        guard(network, Scene(), ["x", "y"], prediction="flow", steps=STEPS, current=START, **options) for _ in "ab"
+    )
+    plain.guard.remove()
+    random, seconds, flags = np.random.default_rng(0), np.full((calls, 2), np.nan), np.zeros((calls, 3), bool)
+    before = _memory()
+    for call in range(-3, calls):
+        if call == calls // 10:
+            before = _memory()
+        guarded.guard.scene = Scene([Ball(random.uniform(-0.6, 0.6, 2), 0.15)])
+        noise = torch.randn(1, ROWS, 2)
+        for column, sampler in enumerate((guarded, plain) if call % 10 == 0 and not options else (guarded,)):
+            start = perf_counter()
+            sampler(noise)
+            seconds[max(call, 0), column] = perf_counter() - start
+        report = guarded.guard.report
+        flags[max(call, 0)] = report.outcome == "corrected", report.fell_back, not report.safe
+    objects, megabytes = _memory() - before
+    guarded.guard.remove()
+    own, unguarded = 1000 * seconds[:, 0], np.nan if options else 1000 * np.nanmean(seconds[:, 1])
+    return {
+        "guarded calls": case,
+        "calls": calls,
+        "p50, ms": float(np.median(own)),
+        "p99, ms": float(np.percentile(own, 99)),
+        "max, ms": float(own.max()),
+        "unguarded, ms": float(unguarded),
+        "added, ms": float(own.mean() - unguarded),
+        "corrected": percent(flags[:, 0].tolist()),
+        "fallbacks": percent(flags[:, 1].tolist()),
+        "unsafe": int(flags[:, 2].sum()),
+        "objects kept": int(objects),
+        "memory grew, MB": float(megabytes),
+    }
+
+
+def _memory() -> np.ndarray:
+    """The interpreter's live allocations and, on Linux, the resident megabytes."""
+    gc.collect()
+    pages = int(STATM.read_text().split()[1]) if STATM.exists() else np.nan
+    return np.array([sys.getallocatedblocks(), pages * mmap.PAGESIZE / 1e6])
