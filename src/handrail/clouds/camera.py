@@ -10,6 +10,8 @@ from handrail.clouds.arrays import LARGEST, numbers, rigid
 from handrail.errors import InputError
 
 MAX_PIXELS = 2**24
+OFF_CENTRE = 0.4
+"""Intrinsics for an image of half the size have their centre off by a quarter on each axis, and are refused."""
 FARTHEST = 1e4
 """A reading beyond this many metres means that the ray met nothing."""
 
@@ -66,7 +68,7 @@ class Frame:
         if whole and camera.scale is None:
             raise InputError("a depth image of integers needs scale: the metres in one unit, such as 0.001")
         (rows, columns), (cx, cy) = image.shape, camera.intrinsics[:2, 2]
-        if not (0.1 * columns <= cx + 0.5 <= 0.9 * columns and 0.1 * rows <= cy + 0.5 <= 0.9 * rows):
+        if not (abs((cx + 0.5) / columns - 0.5) + abs((cy + 0.5) / rows - 0.5) <= OFF_CENTRE):
             raise InputError(f"the intrinsics, centred on ({cx:g}, {cy:g}), are not for an image of {columns}x{rows}")
         self.framed = np.full((rows + 2, columns + 2), np.nan, np.float32)
         self.depth = self.framed[1:-1, 1:-1]

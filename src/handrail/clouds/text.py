@@ -14,6 +14,7 @@ PREAMBLE = 100
 """The most lines before the first row of numbers."""
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 AXIS = re.compile(r"[#/%\s]*(?:(?:pos|position|point|field)[._ ]?)?([xyz])(?:[\s_(\[]+(m|cm|mm)[)\]]?)?", re.IGNORECASE)
+COMMENTS = ("#", "//", "%")
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 
@@ -68,8 +69,10 @@ class Table:
             numeric = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
             unnamed = cells[:4] == ["", "0", "1", "2"] and not above
             gap = "" in cells and numeric + cells.count("") == len(cells) and numeric
-            if (numeric >= 3 or gap) and not unnamed and not line.startswith(("#", "//", "%")):
+            if (numeric >= 3 or gap) and not unnamed and not line.startswith(COMMENTS):
                 break
+            if numeric == 2 and not line.startswith(COMMENTS) and len(cells) == 3:
+                raise InputError(f"line {self.first[0]} is not a row of numbers: {line!r:.60}")
             if line.strip(" \t,;"):
                 above.append(line)
         else:
@@ -86,7 +89,7 @@ class Table:
                     return names
             if sum(bool(AXIS.fullmatch(name)) for name in names) == len(names) == 3:
                 raise InputError(f"its header names 3 columns, and line {self.first[0]} has {self.width}")
-        names = self._split(above[-1]) if above and not above[-1].startswith(("#", "//", "%")) else []
+        names = self._split(above[-1]) if above and not above[-1].startswith(COMMENTS) else []
         return names if len(names) == self.width else None
 
     def _split(self, line: str) -> list[str]:
@@ -105,13 +108,18 @@ class Table:
 
     def _rows(self) -> Iterator[str]:
         """Each row in the form that NumPy reads. `first` follows the line last given out."""
-        mark = self.separator
+        mark, commas, points = self.separator, 0, False
         for self.first in itertools.chain([self.first], self.lines):  # noqa: B020
             number, line = self.first
             if (start := line.lstrip(' \t,;"\r\n')[:1]) in "#%/" or not start:
                 continue
             if number > MAX_POINTS + PREAMBLE:
                 raise InputError(f"a cloud holds at most {MAX_POINTS:,} points")
+            if mark != "," and "," in line:
+                commas = number
+            points = points or "." in line
+            if commas and points:
+                raise InputError(f"the comma in line {commas} is ambiguous: write numbers with a point and no grouping")
             line = (line if mark == "," else line.replace(",", ".")).replace('"', "").strip(" \r\n")
             cells = line.split(mark)
             if len(cells) != self.width:

@@ -152,7 +152,7 @@ def _pixels(
             if span > size and span > 1.5 * width * at:
                 side = min(SIDE, int(span / max(size, width * at) / 2 + 0.5))
                 span /= 2 * side + 1
-            radius = math.sqrt(span * span * (dx * dx + dy * dy + dz * dz) + (width * at) ** 2 / 2)
+            radius = 1e-6 * at + math.sqrt(span * span * (dx * dx + dy * dy + dz * dz) + (width * at) ** 2 / 2)
             for k in range(2 * side, -1, -1):  # the reading itself comes last, to be its voxel's sample
                 shift = span * (k + 1 if k % 2 else -k)
                 row = _add(voxels, table, count, x + shift * dx, y + shift * dy, z + shift * dz, radius, density)

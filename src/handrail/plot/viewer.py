@@ -52,13 +52,12 @@ class Viewer:
         with contextlib.redirect_stdout(io.StringIO()):
             self.server = server = viser.ViserServer(host, validate.integer("port", port, 0, 65535), "Handrail", False)
         self.url = f"http://{host}:{server.get_port()}"
-        server.gui.configure_theme(
-            control_layout="fixed", control_width="large", show_logo=False, show_share_button=False
-        )
+        server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
         server.initial_camera.position, server.initial_camera.look_at = (
             self.size * np.array([1.1, -0.9, 0.9]),
             (0, 0, 0),
         )
+        server.gui.main_panel.dock_right()
         server.scene.configure_default_lights(cast_shadow=False)
         self.moving = [(item, self._shape(f"/scene/{i}", item)) for i, (_, item) in enumerate(self.shapes)]
         self.slider = server.gui.add_slider("Progress", 0.0, 1.0, 1e-4, 0.0)

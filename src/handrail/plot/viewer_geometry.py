@@ -68,7 +68,7 @@ class Motion:
     def at(self, values: Tensor, row: Any) -> Tensor:
         """`values` (row, ...) at rows that need not be whole."""
         row = torch.as_tensor(row, dtype=torch.float64).clamp(0, len(values) - 1)
-        before, share = row.long(), (row % 1).view(*row.shape, *[1] * (values.ndim - 1))
+        before, share = row.long(), (row % 1).view((*row.shape, *[1] * (values.ndim - 1)))
         return torch.lerp(values[before].double(), values[(before + 1).clamp(max=len(values) - 1)].double(), share)
 
     def centers(self, row: Any) -> np.ndarray:

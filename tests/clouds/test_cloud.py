@@ -1,0 +1,152 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+
+from handrail import Ball, Box, Disc, HalfSpace, InputError, Scene, check
+from handrail.clouds import Cloud, clean
+
+
+def segment_distance(points, start, end):
+    along = np.clip((points - start) @ (end - start) / ((end - start) @ (end - start)), 0, 1)
+    return np.linalg.norm(points - start - along[:, None] * (end - start), axis=1)
+
+
+def sheet(steps, size=1.0):
+    x, y = np.meshgrid(*(np.arange(0, size, step) for step in steps))
+    return np.stack([x.ravel(), y.ravel(), 0 * x.ravel()], 1)
+
+
+SHAPES = {
+    "blob": lambda random: random.normal(size=(2000, 3)),
+    "sheet": lambda random: sheet((0.03, 0.02)),
+    "repeats": lambda random: np.repeat(random.normal(size=(5, 3)), 300, 0),
+    "halving": lambda random: np.outer(0.5 ** np.arange(600), [1, 0, 0]),
+    "outlier": lambda random: np.vstack([random.random((500, 3)), [1e11, 0, 0]]),
+    "one": lambda random: random.normal(size=(1, 3)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_distance_is_exact(shape):
+    random = np.random.default_rng(0)
+    points = SHAPES[shape](random)
+    radii, queries = 0.2 * random.random(len(points)) ** 4, np.vstack([random.normal(size=(419, 3)), points[:1]])
+    truth = (cdist(queries, points) - radii).min(1)
+    shaped = torch.tensor(queries).view(2, 30, 7, 1, 3)
+    assert np.allclose(Cloud(points, radii).distance(shaped).flatten(), truth, rtol=0, atol=1e-12)
+    short = Cloud(points, radii, reach=0.3)
+    assert np.allclose(short.distance(shaped).flatten(), truth.clip(max=0.3), rtol=0, atol=1e-12)
+    assert np.allclose(short.measure(shaped)[0].flatten(), truth, rtol=0, atol=1e-12)
+
+
+def test_gradient_matches_finite_differences_and_autograd():
+    random = np.random.default_rng(1)
+    cloud, points = Cloud(random.normal(size=(300, 3))), torch.tensor(random.normal(size=(50, 3)), requires_grad=True)
+    steps = 1e-7 * torch.eye(3, dtype=torch.float64)
+    numeric = (cloud.distance(points[:, None] + steps) - cloud.distance(points[:, None] - steps)) / 2e-7
+    assert torch.allclose(cloud.linearize(points)[1], numeric, atol=1e-6)
+    assert torch.allclose(torch.autograd.grad(cloud.distance(points).sum(), points)[0], numeric, atol=1e-6)
+    assert cloud.to(torch.zeros(1)).linearize(points.float())[1].dtype == torch.float32
+    assert cloud.distance(torch.tensor([[math.nan, 0, 0], [0, math.inf, 0]])).isnan().all()
+
+
+@pytest.mark.parametrize("origin", [0.0, 4e6])
+@pytest.mark.parametrize("resolution", [0, 0.1])
+def test_verdict_never_overstates_the_clearance(origin, resolution):
+    random, verdicts = np.random.default_rng(2), set()
+    points = origin + random.random((150, 3))
+    scene = Scene([Cloud(points, 0.01, resolution, margin=0.005)], Disc(0.01))
+    for _ in range(25):
+        line = origin + random.uniform(-0.3, 1.3, (2, 3))
+        truth, report = segment_distance(points, *line).min() - 0.025, check(scene, line)
+        assert report.safe <= (truth >= 0)
+        assert truth - (1e-4 + 3**0.5 * resolution) <= report.clearance <= truth + (1e-8 if report.safe else 1e-4)
+        verdicts.add(report.safe)
+    assert verdicts == {True, False}
+    assert any("does not show is unchecked" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("sampling", ["square", "scan lines", "random", "uneven", "repeated"])
+def test_a_point_cannot_slip_through_a_surface(sampling):
+    random = np.random.default_rng(3)
+    points = {
+        "square": sheet((0.02, 0.02)),
+        "scan lines": sheet((0.002, 0.04)),
+        "random": random.random((3000, 3)) * (1, 1, 0),
+        "uneven": sheet((0.02, 0.02), 1.01) ** 2,
+        "repeated": np.repeat(sheet((0.05, 0.05)), 20, 0),
+    }[sampling]
+    cloud, crossings = Cloud(points), torch.tensor(random.uniform(0.05, 0.94, (20_000, 3)) * (1, 1, 0))
+    assert cloud.distance(crossings).max() < 0
+    assert cloud.distance(crossings + torch.tensor([0, 0, 0.15])).min() > 0
+    assert not check(Scene([cloud]), [[0.51, 0.51, -1], [0.51, 0.51, 1]]).safe
+
+
+def test_a_stray_point_stays_small_and_is_kept():
+    cloud = Cloud(np.vstack([sheet((0.01, 0.01)), [0.5, 0.5, 1.0]]))
+    assert -0.05 < cloud.distance(torch.tensor([0.5, 0.5, 1.0])) < 0
+
+
+def test_a_large_cloud_is_thinned_into_balls_that_hold_every_point():
+    points = np.random.default_rng(4).random((400_000, 3)) * (1, 1, 0)
+    cloud = Cloud(points, 0.001)
+    assert len(cloud.radii) < 250_000 and cloud.radii.max() < 0.004
+    assert cloud.distance(torch.tensor(points[::7])).max() <= -0.001 + 1e-12
+
+
+def test_invalid_points_are_dropped_and_an_empty_cloud_is_not_free():
+    bad = [[math.nan, 0, 0], [0, math.inf, 0], [3.4e38, 0, 0]]
+    assert Cloud([*bad, [1, 2, 3]], [1, 1, 1, 0.5]).radii.tolist() == [0.5]
+    for points in (bad, [], np.empty((0, 3))):
+        report = check(Scene([Cloud(points)]), [[0, 0, 0], [1, 1, 1]])
+        assert not report.safe and "not free space" in report.reason
+
+
+def test_a_cloud_goes_stale():
+    now = [5.0]
+    scene = Scene([Cloud([[9, 9, 9]], max_age=1.0, clock=lambda: now[0])])
+    assert check(scene, [[0, 0, 0]]).safe
+    now[0] = 6.1
+    assert "stale" in check(scene, [[0, 0, 0]]).reason
+
+
+def test_a_cloud_can_move():
+    scene = Scene([Cloud([[-1, 0, 0]], 0.1, velocity=[1, 0, 0])])
+    assert check(scene, [[0, 0, 0]] * 2, times=0.5).clearance == pytest.approx(0.4, abs=1e-4)
+    assert not check(scene, [[0, 0, 0]] * 2, times=2.0).safe
+
+
+def test_clean_removes_only_what_it_is_told_to():
+    random = np.random.default_rng(5)
+    points = random.random((4000, 3))
+    x, y, z = points.T
+    ignore = [Ball([1, 1, 1], 0.3, margin=0.1), Box([0, 1, 0.5], [0.4, 0.4, 2])]
+    kept = clean(points, Disc(0.2), [0.5, 0.5, 0.5], ignore=ignore, bounds=[[0, 0, 0.1], [1, 1, 1]], padding=0.05)
+    far = (cdist(points, [[0.5, 0.5, 0.5], [1, 1, 1]]) > [0.25, 0.4]).all(1)
+    assert np.array_equal(kept, points[far & ((x > 0.2) | (y < 0.8)) & (z >= 0.1)])
+    assert np.array_equal(clean(points, ignore=HalfSpace([0, 0, -1], -0.5)), points[z > 0.5])
+    company = cKDTree(points).query_ball_point(points, 0.06, return_length=True) - 1
+    assert sorted(map(tuple, clean(points, isolation=0.06))) == sorted(map(tuple, points[company >= 3]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"points": np.zeros((5, 2))}, "shape"),
+        ({"points": [[1, 2, 3], [1, 2]]}, "one length"),
+        ({"points": "cloud.pcd"}, "numbers"),
+        ({"points": np.broadcast_to(0.0, (20_000_001, 3))}, "at most"),
+        ({"radius": -1}, "radius"),
+        ({"radius": math.nan}, "radius"),
+        ({"radius": [1, 2]}, "radius"),
+        ({"resolution": -1}, "resolution"),
+        ({"keep": "in"}, "inside"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        Cloud(**{"points": [[0, 0, 0]], **arguments})
