@@ -4,16 +4,24 @@ Each Gauss-Newton round finds the nearest path that meets the linearised constra
 the shift's first and second differences. Rows outside the stretch do not move.
 """
 
-from functools import lru_cache
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 
 from handrail.methods.course import Array, Course, between
 
+Reader = Callable[[Array], Array]
+"""From values at the rows to what a constraint reads: values at points between them, or differences."""
+Condition = tuple[Array, Array, Reader]
+"""The rise (point, entry) that each margin needs, its gradient (point, entry, column), and what that applies to."""
 SOFTNESS = 1e-4
 """What lets contradictory constraints share the shortfall."""
 KNOTS = 128
 """The most unknowns for one column."""
+TRUST = 4.0
+"""The longest step, as a multiple of the shift that the worst point alone needs."""
 ROUNDS = 10
 RATE_ROOM = 0.03
 """The share of a limit on a rate that is left unused."""
@@ -30,65 +38,70 @@ class Bend:
         self.free = course.free.copy()
         self.free[: first + (first > 0)] = self.free[last + (last == len(path) - 1) :] = 0
         rows = slice(max(first - 1, 0), last + 2)
-        shapes = [_smooth((column > 0).tobytes()) for column in self.free[rows].T]
-        self.basis = np.zeros((*path.shape, shapes[0].shape[1]))
-        """(row, column, weight)"""
-        self.basis[rows] = np.stack(shapes, 1) * self.free[rows, :, None]
+        self.shapes = np.zeros((*path.shape, min(len(self.free[rows]), KNOTS)))
+        """(row, column, knot). The shift for weights (column, knot) is `(shapes * (units @ weights)).sum(-1)`."""
+        self.shapes[rows] = np.stack([_smooth((column > 0).tobytes()) for column in self.free[rows].T], 1)
         self.held = first + np.flatnonzero(~self.free[first : last + 1].any(1))
         self.resting = course.rate_margins(0 * path) if rates else np.empty(0)
 
     def run(self, guess: Array, tighten: int = 0) -> tuple[Array, float]:
         """The best path found, and its shortfall as a share of the room, which is 0 on success.
 
-        The first `tighten` rounds also draw the guess back towards the original path.
+        Once the path is clear, `tighten` rounds draw it back towards the original.
         """
-        best, least, stalled = guess, np.inf, 0
+        best, least, lowest, stalled = guess, np.inf, np.inf, 0
         for done in range(ROUNDS + 1):
-            back = 0.7 * (self.path - guess) if done < tighten else 0 * guess
-            shortfall, rows, bounds = self._linearize(guess, back)
-            stalled = 0 if shortfall < 0.8 * least or done <= tighten else stalled + 1
+            shortfalls, conditions = self._linearize(guess)
+            shortfall, total = float(shortfalls.max()), float(shortfalls.sum())
             if shortfall <= least:
                 best, least = guess, shortfall
-            if (done >= tighten and not least) or stalled == 3 or done == ROUNDS or not np.isfinite(bounds).all():
+            stalled, lowest = 0 if total < (1.0 if self.rates else 0.8) * lowest else stalled + 1, min(total, lowest)
+            if not (shortfall or tighten) or stalled == 3 or done == ROUNDS or math.isnan(total):
                 break
-            guess = guess + back + (self.basis * _nearest(rows, bounds).reshape(self.basis.shape[1:])).sum(-1)
+            back = 0 * guess
+            if tighten and (shortfall < 1 or not least):
+                back, tighten, lowest = 0.75 * (self.path - guess), tighten - 1, np.inf
+            parts = [self._conditions(*condition, back) for condition in conditions]
+            rows, bounds = (np.concatenate(part) for part in zip(*parts, strict=True))
+            weights = _nearest(rows, bounds, 1e-3 if self.rates else 1e-2).reshape(self.shapes.shape[1:])
+            needed = (bounds / np.linalg.norm(rows, axis=1).clip(1e-9) * rows.any(1)).max(initial=0)
+            weights *= min(1.0, TRUST * needed / max(np.linalg.norm(weights), 1e-300))
+            guess = guess + back + (self.shapes * (self.course.units @ weights)).sum(-1)
         return best, least
 
-    def _linearize(self, path: Array, back: Array) -> tuple[float, Array, Array]:
-        """The shortfall of `path`, and the conditions `rows @ weights >= bounds` on a shift from `path + back`."""
+    def _linearize(self, path: Array) -> tuple[Array, list[Condition]]:
+        """The shortfall at each point of `path`, as a share of the room, and what a shift from it must meet."""
         course = self.course
         at = course.points(path, self.first, self.last)
-        margins, gradients = (
-            x.numpy() for x in course.shapes.linearize(course.states(between(path, at)), course.clock(at))
-        )
+        margins, gradients = course.linearize(path, at)
         start, give = near_held(margins, at, self.held)
         floor, wanted = (_eased(start, share * course.rooms, give) for share in (0.5, 1.0))
-        shortfall = float(((floor - margins) / course.rooms).max(initial=0))
-        basis = between(self.basis.reshape(len(path), -1), at).reshape(len(at), *self.basis.shape[1:])
-        conditions = [self._conditions(wanted - margins, gradients, basis, between(back, at))]
+        shortfalls = [((floor - margins) / course.rooms).max(1, initial=0)]
+        conditions: list[Condition] = [(wanted - margins, gradients, partial(between, at=at))]
         if self.rates:
-            margins, gradients = (
-                x.numpy() for x in course.rates.linearize(course.states(path), course.clock(slice(None)))
-            )
+            margins, gradients = course.linearize_rates(path)
             rooms, orders = RATE_ROOM * np.abs(self.resting).clip(1e-9), np.array(course.rates.orders)
             for order in set(course.rates.orders) & set(range(len(path))):
-                basis, own = np.diff(self.basis, order, 0), (slice(order, None), orders == order)
-                moves = basis.any((1, 2))[:, None]
-                shortfall = max(shortfall, float(((0.1 - margins[own] / rooms[own]) * moves).max()))
-                need = (rooms[own] - margins[own]) * moves
-                conditions.append(self._conditions(need, gradients[own], basis, np.diff(back, order, 0)))
-        rows, bounds = (np.concatenate(part) for part in zip(*conditions, strict=True))
-        return 0.0 if shortfall < 1e-9 else shortfall, rows, bounds
+                moves, own = np.diff(self.shapes, order, 0).any((1, 2))[:, None], (slice(order, None), orders == order)
+                shortfalls.append(((0.1 - margins[own] / rooms[own]) * moves).max(1, initial=0))
+                conditions.append(
+                    ((rooms[own] - margins[own]) * moves, gradients[own], partial(np.diff, n=order, axis=0))
+                )
+        return (np.concatenate(shortfalls) - 1e-9).clip(0), conditions
 
-    def _conditions(self, need: Array, gradients: Array, basis: Array, back: Array) -> tuple[Array, Array]:
-        """The tightest few entries at each point, scaled so that a bound is the shift that would meet it."""
-        steep = np.linalg.norm(gradients * self.free.max(0), axis=-1)
+    def _conditions(self, need: Array, gradients: Array, read: Reader, back: Array) -> tuple[Array, Array]:
+        """`rows @ weights >= bounds` for a shift after `back`: the tightest few entries at each point.
+
+        They are scaled so that a bound is the shift that would meet it.
+        """
+        shapes, back = read(self.shapes.reshape(len(back), -1)).reshape(-1, *self.shapes.shape[1:]), read(back)
+        steep = np.linalg.norm(gradients @ self.course.units, axis=-1)
         steep = np.where(steep > 1e-9 * steep.max(initial=0), steep, np.inf)
         need = (need - (gradients @ back[..., None])[..., 0]) / steep
-        entry = np.argsort(np.where(steep < np.inf, -need, np.inf))[:, : 2 + basis.shape[1] // 2]
+        entry = np.argsort(np.where(steep < np.inf, -need, np.inf))[:, : 2 + shapes.shape[1] // 2]
         point = np.arange(len(need))[:, None]
-        rows = (gradients[point, entry] / steep[point, entry, None])[..., None] * basis[:, None]
-        return rows.reshape(entry.size, basis[0].size), need[point, entry].ravel()
+        rows = (gradients[point, entry] / steep[point, entry, None])[..., None] * shapes[:, None]
+        return (self.course.units.T @ rows).reshape(entry.size, shapes[0].size), need[point, entry].ravel()
 
 
 def near_held(margins: Array, at: Array, held: Array) -> tuple[Array, Array]:
@@ -116,10 +129,10 @@ def _smooth(mask: bytes) -> Array:
     return shifts / max(np.linalg.norm(shifts, axis=1).max(), 1e-300)
 
 
-def _nearest(rows: Array, bounds: Array) -> Array:
+def _nearest(rows: Array, bounds: Array, precision: float) -> Array:
     """The w that minimises `|w|² + |max(bounds - rows @ w, 0)|² / SOFTNESS`, by Lawson and Hanson's method on the dual."""
     weights, active, forces = np.zeros(rows.shape[1]), np.empty(0, int), np.empty(0)
-    tolerance = 1e-3 * bounds.max(initial=0)
+    tolerance = precision * bounds.max(initial=0)
     for _ in range(min(2 * len(bounds), 200)):
         short = bounds - rows @ weights
         short[active] = 0

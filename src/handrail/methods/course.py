@@ -15,6 +15,8 @@ MAX_POINTS = 1000
 """Lines between rows are subdivided only until a path has about this many points."""
 TOLERATED = 0.2
 """A path that lacks this share of the room, beyond the half that it must have, still cannot have crossed anything."""
+JOINT_COST = 0.02
+"""What turning a joint counts for by itself, beside the motion of the body that it causes at most."""
 LINEAR_ROOM = 0.1
 """The share of the room that a constraint needs if its margin is least at a row."""
 
@@ -35,19 +37,36 @@ class Course:
     """Paths are (row, len(problem.columns)). Only the constraints on position count here, unless a name says rates.
 
     Args:
+        kept: the groups of the problem that count.
         free: (row, column); the size of a unit shift of each entry, and 0 where it is held.
         room: the clearance aimed at.
     """
 
-    def __init__(self, problem: Problem, times: Array | None, free: Array, room: float) -> None:
+    def __init__(
+        self, problem: Problem, kept: list[int], path: Array, times: Array | None, free: Array, room: float
+    ) -> None:
         self.problem, self.times, self.free, self.room = problem, times, free / free.max(), room
-        self.shapes = problem.only([i for i, group in enumerate(problem.groups) if not group.shape.order])
-        self.rates = problem.only([i for i, group in enumerate(problem.groups) if group.shape.order])
+        self.shapes = problem.only([i for i in kept if not problem.groups[i].shape.order])
+        self.rates = problem.only([i for i in kept if problem.groups[i].shape.order])
         groups = self.shapes.groups
         self.owner = np.repeat(np.arange(len(groups)), [group.padding.numel() for group in groups])
         """The group of each entry."""
         self.linear = np.array([is_linear(group) for group in groups], bool)[self.owner]
         self.rooms = room * np.where(self.linear, LINEAR_ROOM, 1.0)
+        self.arm = next((group for group in groups if group.linkage), None)
+        self.units = self._units(path)
+        """(column, column): its columns are shifts that count as equally large, and as independent."""
+
+    def _units(self, path: Array) -> Array:
+        """A shift is as large as it is in the model's units or, for an arm, as far as it moves the whole body."""
+        scale, group = self.free.max(0), self.arm
+        if group is None or group.linkage is None:
+            return np.diag(scale)
+        own = [self.problem.columns.index(column) for column in group.columns]
+        poses = group.select(self.states(path[:: 1 + len(path) // 3]))
+        moves = group.linkage.linearize(poses)[1].numpy().reshape(-1, len(own)) @ np.diag(scale)[own]
+        sizes, axes = np.linalg.eigh(moves.T @ moves)
+        return scale[:, None] * axes / np.sqrt(sizes / max(sizes[-1], 1e-300) + JOINT_COST)
 
     def states(self, rows: Array) -> torch.Tensor:
         """`rows` with a column for every channel."""
@@ -64,15 +83,27 @@ class Course:
         states, clock = self.states(between(paths, at)), self.clock(at)
         return self.shapes.margins(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
 
+    def linearize(self, path: Array, at: Array) -> tuple[Array, Array]:
+        """The margins (point, entry) and their gradients (point, entry, column)."""
+        margins, gradients = self.shapes.linearize(self.states(between(path, at)), self.clock(at))
+        return margins.numpy(), gradients.numpy()
+
+    def linearize_rates(self, path: Array) -> tuple[Array, Array]:
+        """The same for the rates, at the rows."""
+        margins, gradients = self.rates.linearize(self.states(path), self.clock(slice(None)))
+        return margins.numpy(), gradients.numpy()
+
     def points(self, paths: Array, first: int, last: int) -> Array:
         """Row numbers from `first` to `last`, so close that a body with half the room at each clears all between."""
         counts, rows = np.ones(last - first), slice(first, last + 1)
         states, clock = self.states(paths[..., rows, :]), self.clock(rows)
         for group in self.shapes.groups if last > first else []:
-            if not is_linear(group) and not group.shape.quiet:
+            if not is_linear(group):
                 places = group.points(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
                 steps = np.linalg.norm(np.diff(places[..., 0, :], axis=-3), axis=-1)
-                spacing = np.sqrt(self.room * (self.room / 4 + 4 * group.padding.numpy().min(1)))
+                spacing = np.sqrt(
+                    self.room * (self.room / 4 + 4 * group.padding.numpy().min(1) + 64 * self.room * group.shape.quiet)
+                )
                 counts = np.maximum(counts, (steps / spacing).max(-1).reshape(-1, len(counts)).max(0))
         whole = np.ceil(counts * min(1.0, MAX_POINTS / max(counts.sum(), 1))).astype(int)
         ends = np.concatenate([[0], whole.cumsum()])

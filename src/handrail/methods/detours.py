@@ -7,12 +7,14 @@ stretch is moved to one side, and the sides and sizes are tried from the smalles
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
 import numpy as np
 
 from handrail.methods.course import TOLERATED, Array, Course, between
 
+Guess = tuple[Array, int, int]
+"""A path, and the first and last row of its change."""
 GROWTH = 1.45
 """The ratio between the sizes tried."""
 SCREENED = 24
@@ -35,35 +37,41 @@ class Stretch:
         return max(self.low, self.start - rows), min(self.high, self.end + rows)
 
 
-def detours(
-    course: Course, path: Array, stretch: Stretch, at: Array, margins: Array
-) -> Iterator[tuple[Array, int, int]]:
-    """Paths that are clear, or at last those nearest to it, each with the first and last row of its change."""
+def detours(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> Iterator[Guess]:
+    """Paths that are clear, or at last those nearest to it."""
     sides, sizes, step = _sides(course, path, stretch, at, margins)
     middle = np.linspace(stretch.start, stretch.end, 7)[1::2]
 
-    def hopeful() -> Iterator[tuple[Array, int, int]]:
-        shifts = (sizes[:, None, None] * sides).reshape(-1, path.shape[1])
+    shifts = (sizes[:, None, None] * sides).reshape(-1, path.shape[1])
+    depths = np.full((len(shifts), 2), np.inf)  # by shift, and by whether it is wide
+
+    def guess(index: int, wide: int) -> Guess:
+        ramp = max(3, math.ceil(1.5 * sizes[index // len(sides)] / step))
+        return _detour(course, path, stretch, shifts[index], ramp, bool(wide))
+
+    def hopeful() -> Iterator[tuple[int, int]]:
         for done in range(0, len(shifts), SCREENED):
-            depths = _depth(course, path + shifts[done : done + SCREENED, None] * (course.free > 0), middle)
-            for i in done + np.flatnonzero(depths < course.room):
-                ramp = max(3, math.ceil(1.5 * sizes[i // len(sides)] / step))
-                yield from (_detour(course, path, stretch, shifts[i], ramp, wide) for wide in (False, True))
+            block = slice(done, done + SCREENED)
+            depths[block, 0] = _depth(course, path + shifts[block, None] * (course.free > 0), middle)
+            yield from product(done + np.flatnonzero(depths[block, 0] < course.room), range(2))
 
-    guesses, missed, most = hopeful(), [], min(max(120 // len(course.rooms), 4), 16)
+    waiting, most = hopeful(), min(max(120 // len(course.rooms), 4), 16)
     for batch in range(BATCHES):
-        if not (tried := list(islice(guesses, min(2 << batch, most)))):
+        if not (keys := list(islice(waiting, min(2 << batch, most)))):
             break
-        paths = np.array([guess[0] for guess in tried])
-        for depth, guess in zip(_depth(course, paths, course.points(paths, *_span(tried))), tried, strict=True):
-            if depth < TOLERATED * course.room:
-                yield guess
-            else:
-                missed.append((depth, guess))
-    yield from (guess for _, guess in sorted(missed, key=lambda pair: pair[0]))
+        tried = [guess(*key) for key in keys]
+        paths = np.array([bent for bent, _, _ in tried])
+        for key, depth, found in zip(
+            keys, _depth(course, paths, course.points(paths, *_span(tried))), tried, strict=True
+        ):
+            clear = depth < TOLERATED * course.room
+            depths[key] = np.inf if clear else depth
+            if clear:
+                yield found
+    yield from (guess(*divmod(key, 2)) for key in depths.argsort(None)[: np.isfinite(depths).sum()])
 
 
-def _span(guesses: list[tuple[Array, int, int]]) -> tuple[int, int]:
+def _span(guesses: list[Guess]) -> tuple[int, int]:
     return min(guess[1] for guess in guesses), max(guess[2] for guess in guesses)
 
 
@@ -95,20 +103,21 @@ def _sides(course: Course, path: Array, stretch: Stretch, at: Array, margins: Ar
     length = float(np.linalg.norm(chord))
     axes = np.eye(len(chord))[np.abs(chord).argsort()]
     across = np.linalg.qr(np.vstack([chord, axes]).T)[0].T[1:] if length > 1e-3 * course.room else axes
-    diagonals = [(a + sign * b) / 2**0.5 for a, b in combinations(across[:2], 2) for sign in (1, -1)]
-    sides = np.array([sign * side for side in (*across, *diagonals) for sign in (1, -1)]).reshape(-1, len(chord))
-    scale = course.free.max(0)
-    shifts = sides @ np.linalg.pinv(jacobian * scale, 0.05).T * scale
+    reach = across @ jacobian @ course.units
+    if group.linkage is not None:  # an elbow cannot go every way, and the hand hardly every way alike
+        turn, ease, _ = np.linalg.svd(reach, full_matrices=False)
+        reach = turn.T[ease > 0.25 * ease[0]] @ reach
+    ways = np.linalg.pinv(reach).T @ course.units.T if len(reach) else path[:0]
+    diagonals = [(a + sign * b) / 2**0.5 for a, b in combinations(ways[:2], 2) for sign in (1, -1)]
+    sides = np.array([sign * side for side in (*ways, *diagonals) for sign in (1, -1)]).reshape(-1, path.shape[1])
     smallest = max(2 * course.room, -float(margins[:, worst].min()))
     largest = max(40 * course.room, 1.5 * float(np.linalg.norm(np.ptp(places, axis=0))), 3 * smallest)
     sizes = smallest * GROWTH ** np.arange(min(24, math.log(largest / smallest, GROWTH) + 1))
     step = max(length / max(stretch.end - stretch.start, 1), course.room)
-    return shifts[np.linalg.norm(shifts, axis=1).argsort(stable=True)], sizes, step
+    return sides, sizes, step
 
 
-def _detour(
-    course: Course, path: Array, stretch: Stretch, shift: Array, ramp: int, wide: bool
-) -> tuple[Array, int, int]:
+def _detour(course: Course, path: Array, stretch: Stretch, shift: Array, ramp: int, wide: bool) -> Guess:
     """Move over by `shift` within `ramp` rows, pass, and move back. A `wide` one moves over before it goes on."""
     first, last = stretch.widened(ramp)
     start, end = (first, last) if wide else (stretch.start, stretch.end)

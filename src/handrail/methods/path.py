@@ -1,5 +1,6 @@
 """The default method: correct a sample as one smooth path."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,7 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.methods.base import Method, Step
-from handrail.methods.course import Course, between
-from handrail.methods.repair import clear, pace, settle
+from handrail.methods.repair import repaired
 from handrail.problem import Problem
 from handrail.robots.body import Linkage
 
@@ -35,45 +35,32 @@ class Path(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         if not step.index or step.index not in {int(share * step.count) for share in self.at}:
             return step.proposed
-        shift = self._shifts(step.clean, problem)
-        return (
-            step.proposed if shift is None else problem.space.shifted(step.proposed, step.transition.clean_gain * shift)
-        )
+        change = self.finish(step.clean, problem) - step.clean
+        return step.proposed + step.transition.clean_gain * change
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
-        shift = self._shifts(sample, problem)
-        return sample if shift is None else problem.space.shifted(sample, shift)
+        reports = problem.check_states(problem.space.states(sample), ahead=True, exact=False)
+        return self.repair(sample, problem, [index for index, report in enumerate(reports) if not report.safe])
 
-    def _shifts(self, sample: Tensor, problem: Problem) -> Tensor | None:
-        """The shifts (batch, row, channel) of the states, or None if every path is safe."""
-        states = problem.space.states(sample).double()
-        reports = problem.check_states(states, ahead=True, exact=False) if problem.columns else []
-        if all(reports):
-            return None
-        return torch.stack(
-            [torch.zeros_like(states[i]) if safe else self.shift(problem, states, i) for i, safe in enumerate(reports)]
-        )
-
-    def shift(self, problem: Problem, states: Tensor, index: int) -> Tensor:
-        """The shift (row, channel) that corrects path `index` of `states`, from the current position on."""
-        space, like = problem.space, states
-        paths, times = space.motion(states.detach(), ahead=True)
-        path, lead = paths[index].cpu().numpy(), paths.shape[1] - states.shape[1] + space.first
-        free = np.pad(problem.freedom(states)[space.first :].abs().cpu().numpy(), ((lead, 0), (0, 0)))
-        if not (np.abs(path) <= validate.LARGEST).all() or not free.any():
-            return torch.zeros_like(states[index])
-        room = self.room or _room(problem, path[:, problem.columns], float(free.max()))
-        course = Course(problem, None if times is None else times.cpu().numpy(), free, room)
-        moved, columns = path.copy(), problem.columns
-        with torch.autocast("cpu", enabled=False), np.errstate(all="ignore"):
-            moved[:, columns] = clear(course, path[:, columns])
+    def repair(self, sample: Tensor, problem: Problem, unsafe: Sequence[int]) -> Tensor:
+        """`finish`, for a caller who already knows which members of the batch are `unsafe`."""
+        if not unsafe or not problem.columns:
+            return sample
+        space = problem.space
+        with torch.inference_mode(), torch.autocast("cpu", enabled=False), np.errstate(all="ignore"):
+            states = space.states(sample).double()
+            motions, times = space.motion(states, ahead=True)
+            paths, clock = motions.cpu().numpy(), None if times is None else times.cpu().numpy()
+            lead = paths.shape[1] - states.shape[1] + space.first  # 1 if the paths start at the current position
+            free = np.zeros((paths.shape[1], len(problem.columns)))
+            free[lead:] = problem.freedom(states)[space.first :].abs().cpu().numpy()
             may_lag = space.pinned is None or not space.pinned[space.first + 1 - lead :].any()
-            reached = pace(course, moved[:, columns]) if may_lag else None
-            if reached is not None:  # every channel waits, so that a gripper still closes in the right place
-                moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
-            moved[:, columns] = settle(course, moved[:, columns], reached is not None)
-        shift = np.nan_to_num(moved - path, nan=0.0, posinf=0.0, neginf=0.0)[lead:]
-        return torch.from_numpy(np.pad(shift, ((space.first, 0), (0, 0)))).to(like)
+            shift = np.zeros(states.shape)
+            for index in unsafe:
+                if free.any() and (np.abs(path := paths[index]) <= validate.LARGEST).all():
+                    room = self.room or _room(problem, path[:, problem.columns], float(free.max()))
+                    shift[index, space.first :] = (repaired(problem, path, clock, free, room, may_lag) - path)[lead:]
+        return space.shifted(sample, torch.from_numpy(np.where(np.isfinite(shift), shift, 0)).to(states))
 
 
 def _room(problem: Problem, path: np.ndarray, unit: float) -> float:

@@ -4,10 +4,12 @@ import math
 from itertools import islice
 
 import numpy as np
+import torch
 
 from handrail.methods.bend import Bend, near_held
-from handrail.methods.course import TOLERATED, Array, Course, between
+from handrail.methods.course import TOLERATED, Array, Course, between, is_linear
 from handrail.methods.detours import Stretch, detours
+from handrail.problem import Problem
 
 ATTEMPTS = 3
 """The most detours that are bent for one stretch."""
@@ -15,7 +17,31 @@ PACE = 0.9
 """The share of a speed limit at which a path that exceeds it is followed."""
 
 
-def clear(course: Course, path: Array) -> Array:
+def repaired(problem: Problem, path: Array, times: Array | None, free: Array, room: float, may_lag: bool) -> Array:
+    """`path` (row, channel), corrected as far as that succeeds. The caller must check it.
+
+    Self-collision costs as much as all the rest and is seldom near, so the first attempt leaves it out.
+    """
+    groups, columns = problem.groups, problem.columns
+    costly = [i for i, group in enumerate(groups) if group.shape.quiet and not is_linear(group)]
+    for skipped in (costly, []) if costly else ([],):
+        kept = [i for i in range(len(groups)) if i not in skipped]
+        course, moved = Course(problem, kept, path[:, columns], times, free, room), path.copy()
+        moved[:, columns] = _clear(course, path[:, columns])
+        reached = _pace(course, moved[:, columns]) if may_lag else None
+        if reached is not None:  # every channel waits, so that a gripper still closes in the right place
+            moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
+        moved[:, columns] = _settle(course, moved[:, columns], reached is not None)
+        if (
+            skipped
+            and (moved != path).any()
+            and problem.only(skipped).margins(torch.from_numpy(moved), None).min() > room
+        ):
+            break
+    return moved
+
+
+def _clear(course: Course, path: Array) -> Array:
     """`path`, bent round whatever blocks it. Where no way round is found, it stops short."""
     if not course.shapes.groups:
         return path
@@ -37,7 +63,7 @@ def clear(course: Course, path: Array) -> Array:
     return path
 
 
-def pace(course: Course, path: Array) -> Array | None:
+def _pace(course: Course, path: Array) -> Array | None:
     """The fractional row that a robot has reached at each row's time, if the speed limits hold it back.
 
     It falls behind only where it must, and catches up as soon as it can.
@@ -52,7 +78,7 @@ def pace(course: Course, path: Array) -> Array | None:
     return np.interp(rows, earliest + np.maximum.accumulate(rows - earliest), rows)
 
 
-def settle(course: Course, path: Array, retimed: bool) -> Array:
+def _settle(course: Course, path: Array, retimed: bool) -> Array:
     """`path`, bent to meet the limits on rates too. One that was `retimed` may also have cut a corner."""
     if not course.rates.groups:
         return path
@@ -104,7 +130,7 @@ def _round(course: Course, path: Array, stretch: Stretch, at: Array, margins: Ar
         found.append(Bend(course, path, first, last).run(path))
     if crosses or found[0][1]:
         for guess, start, end in islice(detours(course, path, stretch, at, margins), ATTEMPTS):
-            found.append(Bend(course, path, start, end).run(guess, tighten=2))
+            found.append(Bend(course, path, start, end).run(guess, tighten=1 if course.arm else 2))
             if not found[-1][1]:
                 return found[-1]
     if crosses:
@@ -120,6 +146,6 @@ def _crosses(course: Course, path: Array, at: Array, margins: Array) -> bool:
     entered = np.maximum(blocked[:, entries].argmax(0) - 1, 0)
     left = np.minimum(len(at) - blocked[::-1, entries].argmax(0), len(at) - 1)
     points, index = np.unique(np.concatenate([entered, left]), return_inverse=True)
-    gradients = course.shapes.linearize(course.states(between(path, at[points])), course.clock(at[points]))[1].numpy()
+    gradients = course.linearize(path, at[points])[1]
     into, out = np.split(gradients[index, np.tile(entries, 2)], 2)
     return bool(((into * out).sum(1) < -0.7 * np.linalg.norm(into, axis=1) * np.linalg.norm(out, axis=1)).any())

@@ -3,16 +3,16 @@
   <compiler angle="radian" autolimits="true"/>
   <option timestep="0.004" integrator="implicitfast" cone="elliptic" impratio="10"/>
   <default>
-    <joint armature="0.1" damping="1" range="-2.8973 2.8973"/>
+    <joint armature="0.6" damping="1" range="-2.8973 2.8973"/>
     <!-- The near links (contype 2) can hit the far ones (4). The world (1) can hit them all. -->
     <geom type="capsule" contype="8" conaffinity="0" rgba="0.93 0.93 0.95 1"/>
     <position kp="6000" kv="220" forcerange="-87 87"/>
     <default class="world"><geom contype="1" conaffinity="15" group="1"/></default>
     <default class="loose"><joint armature="0" damping="0" limited="false"/></default>
     <default class="near"><geom contype="2" conaffinity="4"/></default>
-    <default class="far"><geom contype="4"/><position kp="2000" kv="40" forcerange="-12 12"/></default>
+    <default class="far"><joint armature="0.2"/><geom contype="4"/><position kp="2000" kv="40" forcerange="-12 12"/></default>
     <default class="finger">
-      <joint type="slide" axis="0 1 0" range="0 0.04" damping="5"/>
+      <joint type="slide" armature="0.1" axis="0 1 0" range="0 0.04" damping="5"/>
       <geom type="box" size="0.01 0.007 0.027" pos="0 0.007 0.027" contype="4" mass="0.03" condim="4"
             friction="1.5 0.02 0.001" solref="0.008 1" rgba="0.25 0.25 0.28 1"/>
       <position kp="4000" kv="60" forcerange="-70 70"/>
@@ -36,13 +36,13 @@
               <geom fromto="0 0 -0.04 0 0 0.04" size="0.06" mass="2"/>
               <geom fromto="-0.04 0.04 0 -0.0825 0.1 0" size="0.056" mass="1.6"/>
               <body name="link5" pos="-0.0825 0.384 0" euler="-1.5707963267948966 0 0" gravcomp="1">
-                <joint name="joint5"/>
+                <joint name="joint5" class="far"/>
                 <geom class="far" fromto="0 0 -0.22 0 0.04 -0.03" size="0.048" mass="1.2"/>
                 <body name="link6" euler="1.5707963267948966 0 0" gravcomp="1">
-                  <joint name="joint6" range="-0.0175 3.7525"/>
+                  <joint name="joint6" class="far" range="-0.0175 3.7525"/>
                   <geom class="far" fromto="0 0 -0.06 0 0 0.01" size="0.05" mass="1.7"/>
                   <body name="link7" pos="0.088 0 0" euler="1.5707963267948966 0 0" gravcomp="1">
-                    <joint name="joint7"/>
+                    <joint name="joint7" class="far"/>
                     <geom class="far" fromto="0 0 -0.02 0 0 0.065" size="0.046" mass="0.7"/>
                     <body name="hand" pos="0 0 0.107" euler="0 0 -0.7853981633974483" gravcomp="1">
                       <geom class="far" fromto="0 -0.07 0.031 0 0.07 0.031" size="0.033" mass="0.7"/>

@@ -22,6 +22,7 @@ from handrail.scene import Scene
 from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
 from handrail.tasks.arm.demonstrator import observe
 from handrail.tasks.arm.geometry import CAN_HEIGHT, CHANNELS, DT, GRASP_HEIGHT, MJCF, PICK, PLACE, REACH, Array, tips
+from handrail.tasks.arm.scenes import FASTEST
 from handrail.tasks.arm.simulator import Layout, Simulator
 
 if TYPE_CHECKING:
@@ -38,9 +39,18 @@ MARGIN = 0.01
 BOUNDS = ((-0.4, -0.95, -0.03), (1.1, 0.95, 1.3))
 
 
+class Bare(Robot):
+    """A robot without limits of its own."""
+
+    def constraints(self) -> list[Constraint]:
+        return []
+
+
 @cache
-def robot(holding: bool = False) -> Robot:
+def robot(holding: bool = False, bare: bool = False) -> Robot:
     """The arm at about half the Panda's top speed, with or without the can in its hand."""
+    if bare:
+        return Bare(robot(holding).description, robot().exempt)
     if holding:
         return (
             robot()
@@ -81,16 +91,15 @@ class Eyes:
             margin=MARGIN,
             name="cameras",
         )
-        self.touchable: list[Constraint] = []
-        """The can, and the table where the can stands and where it is to stand."""
-        if (can := simulator.layout.can) is not None:
-            self.touchable = [Box([*place[:2], 0], [0.16, 0.16, 0.01]) for place in (can, simulator.layout.goal)]
-            self.touchable.append(Box([*can[:2], CAN_HEIGHT / 2], [0.06, 0.06, CAN_HEIGHT + 0.01]))
 
     def update(self, body: Robot) -> None:
-        """Take a frame from each camera."""
+        """Take a frame from each camera. The can may be touched, and so may the table where it stood and is to stand."""
+        simulator, touchable = self.simulator, []
+        if (layout := simulator.layout).can is not None:
+            touchable = [Box([*place[:2], 0], [0.16, 0.16, 0.01]) for place in (layout.can, layout.goal)]
+            touchable.append(Box(simulator.can, [0.05, 0.05, CAN_HEIGHT]))
         depths = [camera.read(self.random) for camera in self.cameras]
-        self.cloud.update(depths, self.simulator.joints, robot=body, ignore=self.touchable)
+        self.cloud.update(depths, simulator.joints, robot=body, ignore=touchable)
 
 
 @dataclass
@@ -139,7 +148,7 @@ class Episode:
             holds = simulator.layout.can is not None and simulator.holds
             carried |= holds
             if simulator.layout.can is not None:
-                self.scene.robot = robot(holds)
+                self.scene.robot = robot(holds, bare=self.keep_unsafe)
             if self.eyes:
                 self.eyes.update(robot(holds))
             noise = torch.randn((1, model.config.horizon, len(CHANNELS)), generator=generator)
@@ -171,7 +180,7 @@ class Episode:
     def _observe(self, holds: bool) -> Tensor:
         layout, joints = self.simulator.layout, self.simulator.setpoint[None]
         target, mode = layout.goal, REACH if layout.can is None else PLACE
-        if layout.can is not None and not holds:
+        if layout.can is not None and not holds and not self._placed():
             target, mode = np.array([*self.simulator.can[:2], GRASP_HEIGHT]), PICK
         return torch.from_numpy(observe(joints, tips(joints), target[None], np.array([mode]))).float()
 
@@ -180,8 +189,11 @@ class Episode:
         simulator, goal = self.simulator, self.simulator.layout.goal
         if simulator.layout.can is None:
             return bool(np.linalg.norm(simulator.tip - goal) < NEAR)
-        apart, sunk = np.linalg.norm((simulator.can - goal)[:2]), abs(simulator.can[2] - CAN_HEIGHT / 2)
-        return bool(carried and apart < NEAR and sunk < 0.002 and simulator.joints[7] > 0.028)
+        return bool(carried and self._placed() and simulator.joints[7] > 0.028)
+
+    def _placed(self) -> bool:
+        can, goal = self.simulator.can, self.simulator.layout.goal
+        return bool(np.linalg.norm((can - goal)[:2]) < NEAR and abs(can[2] - CAN_HEIGHT / 2) < 0.002)
 
 
 def attempt(
@@ -189,14 +201,15 @@ def attempt(
 ) -> Episode:
     """An episode, not yet run, whose guard sees only the cameras' cloud. With `none`, nothing looks at all.
 
+    With `keep_unsafe`, the method runs as published: on the cloud alone, without the robot's limits or a fallback.
     Among moving obstacles it replans after two rows, and every point grows by as far as one can move until the arm
     has had one more row to stop in.
     """
-    from handrail.tasks.arm.scenes import FASTEST
-
     simulator, moving = Simulator(layout), any(item.velocity is not None for item in layout.obstacles)
     if method == "none":
-        return Episode(simulator, Scene(robot=robot()), method, model, seed, keep_unsafe=True)
+        return Episode(simulator, Scene(robot=robot(bare=True)), method, model, seed, keep_unsafe=True)
     window = 2 if moving else WINDOW
     eyes = Eyes(simulator, seed, moving * FASTEST * (window + 1) * DT)
-    return Episode(simulator, Scene([eyes.cloud], robot()), method, model, seed, eyes, window, keep_unsafe)
+    return Episode(
+        simulator, Scene([eyes.cloud], robot(bare=keep_unsafe)), method, model, seed, eyes, window, keep_unsafe
+    )

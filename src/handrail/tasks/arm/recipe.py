@@ -3,19 +3,22 @@
 import torch
 from torch import Tensor
 
+from handrail.errors import InputError
 from handrail.models.data import Demonstrations, Windows
 from handrail.models.model import Config, Model
 from handrail.models.training import Loss
 from handrail.tasks.arm.geometry import CHANNELS, DT
 
-HORIZON = 16
-NETWORK = {"type": "mlp", "horizon": HORIZON, "width": 256, "blocks": 3, "embed": 96, "condition": 19}
+HORIZON, OBSERVED = 16, 19
+NETWORK = {"type": "mlp", "horizon": HORIZON, "width": 256, "blocks": 3, "embed": 96, "condition": OBSERVED}
 EXTENT = [1.5] * 7 + [0.03]
 """The largest offset of each joint."""
 
 
 def prepare(data: Demonstrations, objective: str, batch: int) -> tuple[Model, Loss]:
     """An untrained policy and its loss, which grows like the error itself so that millimetres at a grasp still count."""
+    if data.rows.shape[1] != (needed := 2 * len(CHANNELS) + OBSERVED):
+        raise InputError(f"the data has {data.rows.shape[1]} columns, and the arm's demonstrations have {needed}")
     config = Config(NETWORK, list(CHANNELS), [-x for x in EXTENT], EXTENT, HORIZON, DT, objective, 100, task="arm")
     windows, width = Windows(data, HORIZON), len(CHANNELS)
     weights = torch.tensor([1.0] * 7 + [0.1])
