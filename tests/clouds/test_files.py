@@ -66,6 +66,8 @@ def test_files_as_people_save_them(tmp_path, name):
         ("a.xyz", "1 2 3\n4 5\n", "line 2 has 2 columns"),
         ("a.xyz", "1 2 3\n4 five 6\n7 8 9\n", "line 2 is not"),
         ("a.xyz", "1 two 3\n4 5 6\n7 8 9\n", "line 1 is not"),
+        ("a.csv", "x,y,z\n#DIV/0!,2,3\n4,5,6\n", "line 2 is not"),
+        ("a.csv", "x,y,z\n4,5,6\n#N/A,2,3\n", "line 3 is not"),
         ("a.xyz", "nan nan nan\n", "not free space"),
         ("a.xyz", "1 2 3\n".encode("utf-16"), "UTF-8"),
         ("a.csv", "x (mm),y (mm),z (mm)\n1,2,3\n", "scale = 0.001"),

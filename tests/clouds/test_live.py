@@ -46,13 +46,14 @@ def gap(cloud, *points):
 
 
 @pytest.mark.parametrize("slant", [0, 0.3, 1])
-def test_a_rod_of_one_centimetre_is_kept_and_speckle_is_dropped(slant):
+@pytest.mark.parametrize("resolution", [None, 0.005])
+def test_a_rod_of_one_centimetre_is_kept_and_speckle_is_dropped(slant, resolution):
     ends = np.array([[-0.3 * slant, -0.4, 1.4], [0.3 * slant, 0.4, 1.5]])
     image = noisy(
         cast(WALL, f'<geom type="cylinder" size="0.005" fromto="{" ".join(map(str, ends.ravel()))}"/>'), 0, 0.01
     )
     image[20:22, 20:22] = 0.8
-    cloud = live()
+    cloud = live(resolution=resolution)
     cloud.update(image)
     axis = np.linspace(*ends, 400)
     assert gap(cloud, *axis).max() < 0.01
@@ -61,14 +62,14 @@ def test_a_rod_of_one_centimetre_is_kept_and_speckle_is_dropped(slant):
 
 
 @pytest.mark.parametrize("tilt", [0, 45, 70, 82])
-@pytest.mark.parametrize("resolution", [0.002, 0.01, 0.05])
+@pytest.mark.parametrize("resolution", [None, 0.002, 0.05])
 def test_balls_cover_the_surface_between_pixels(tilt, resolution):
     cloud = live(resolution=resolution)
     cloud.update(cast(f'<geom type="box" size="0.4 0.4 0.0001" pos="0 0 1.5" euler="{tilt} 0 0"/>'))
     x, y = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 20_000))
     angle = np.radians(tilt)
     assert gap(cloud, *np.stack([x, y * np.cos(angle), 1.5 + y * np.sin(angle)], 1)).max() < 2e-4
-    assert cloud.radii.max() < 0.015 + 1.5 * resolution
+    assert cloud.radii.max() < 0.015 + 1.5 * (resolution or 0.015)
 
 
 def test_the_robot_is_removed_and_what_it_hides_or_nears_is_remembered():

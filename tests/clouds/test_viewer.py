@@ -11,7 +11,8 @@ from PIL import Image
 
 from handrail import Ball, Box, Cloud, Disc, HalfSpace, InputError, Robot, Scene, Trajectory
 from handrail.plot.viewer import Viewer
-from handrail.plot.viewer_geometry import Motion, surface
+from handrail.plot.viewer_geometry import Motion
+from handrail.plot.viewer_shapes import surface
 from handrail.tasks.arm.geometry import MJCF
 
 FLAGS = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]

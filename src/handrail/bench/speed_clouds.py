@@ -48,9 +48,7 @@ def _cameras(simulator: Simulator, spheres: torch.Tensor, frames: int) -> Iterat
     for count, size, wall in ((3, (160, 120), False), (1, (640, 480), False), (1, (640, 480), True)):
         eyes = [DepthCamera(simulator, eye, *size) for eye in EYES[:count]]
         cameras = [Camera(eye.intrinsics, eye.pose, noise=NOISE) for eye in eyes]
-        cloud, times = LiveCloud(cameras, robot(), bounds=BOUNDS), []
-        if wall:
-            cloud.bounds[:] = [[-5], [5]]
+        cloud, times = LiveCloud(cameras, robot(), bounds=None if wall else BOUNDS), []
         for _ in range(frames + 1):
             depths = [eye.read(random) for eye in eyes]
             for depth in depths if wall else ():

@@ -32,7 +32,7 @@ def point_rows(points: Any) -> tuple[np.ndarray, np.ndarray]:
     if array.size and array.shape[-1:] != (3,):
         raise InputError(f"points must have shape (n, 3), not {array.shape}")
     allowed(array.size // 3)
-    array = np.require(array.reshape(-1, 3), np.float64, "CW")
+    array = np.require(array.reshape(-1, 3), np.float64, ["C", "W"])
     if array.min(initial=0) >= -LARGEST and array.max(initial=0) <= LARGEST:
         return array, np.ones(len(array), bool)
     return array, (np.abs(array) <= LARGEST).all(1)

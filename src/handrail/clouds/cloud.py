@@ -109,7 +109,7 @@ class Cloud(Constraint):
         return self._search(points, math.inf)[0], None
 
     def _search(self, points: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        tree, flat = self._contents.tree, points.detach().to("cpu", torch.float64).reshape(-1, 3).numpy()
+        tree, flat = self._contents.tree, points.detach().cpu().double().numpy().reshape(-1, 3)
         spheres = points.shape[-3] if points.ndim > 3 else 1  # a sphere is near where it was a row before
         values, gradients = tree.nearest(flat, reach if len(tree.balls) else min(reach, NOTHING), spheres)
         value = torch.from_numpy(values.reshape(points.shape[:-1])).to(points)

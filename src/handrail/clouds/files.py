@@ -57,7 +57,7 @@ def read_depth(
     pose: Matrix | None = None,
     scale: float | None = None,
     noise: float = 0.002,
-    resolution: float = 0.01,
+    resolution: float | None = None,
     bounds: Any = None,
     speckle: int = 6,
     ignore: Any = (),

@@ -40,7 +40,8 @@ class LiveCloud(Cloud):
 
     Args:
         robot: is removed from each frame, with whatever its spheres hold.
-        resolution: the size of a voxel. Each becomes a ball that holds all that was seen in it.
+        resolution: the size of a voxel. Each becomes a ball that holds all that was seen in it. By default 1 cm
+            up to 1.2 m from the camera, and then larger in step with the distance and the noise.
         radius: is added to every ball: as far as an obstacle can move before the next plan takes over.
         bounds: `[[x, y, z], [x, y, z]]`; readings outside this box are dropped.
         padding: readings this near the robot, beyond the camera's noise, count as the robot.
@@ -55,7 +56,7 @@ class LiveCloud(Cloud):
         cameras: Camera | Sequence[Camera],
         robot: Disc | Linkage | None = None,
         *,
-        resolution: float = 0.01,
+        resolution: float | None = None,
         radius: float = 0.0,
         bounds: Any = None,
         padding: float = 0.01,
@@ -70,7 +71,7 @@ class LiveCloud(Cloud):
         if not self.cameras or not all(isinstance(camera, Camera) for camera in self.cameras):
             raise InputError("cameras must be a Camera, or a list of them")
         self.robot, self.bounds = robot, region(bounds)
-        self.resolution = validate.number("resolution", resolution, 1e-6)
+        self.resolution = 0.0 if resolution is None else validate.number("resolution", resolution, 1e-6)
         self.radius = validate.number("radius", radius, 0)
         self.padding = validate.number("padding", padding, 0)
         self.speckle = validate.integer("speckle", speckle, 0, 100)
@@ -126,7 +127,7 @@ class LiveCloud(Cloud):
             times[i], faults[i] = taken, None if share >= BLIND else "gave an empty frame, which is not free space"
             if not faults[i]:
                 kept &= ~frame.sees_through(known)
-        known = voxels.merge([(known, kept), *fresh], self.resolution)
+        known = voxels.merge([(known, kept), *fresh])
         if parts and (inside := removal.in_shapes(parts, voxels.enclose(known)[:, :3], known[:, voxels.ERROR])).any():
             known = known.compress(~inside, 0)
         if len(known) > MAX_VOXELS:

@@ -48,7 +48,7 @@ def spans(framed: np.ndarray, width: float, noise: float, speckle: int) -> np.nd
 
 
 @compiled
-def _patch(framed: np.ndarray, start: int, close: float, spread: float, patch: np.ndarray) -> int:
+def _patch(framed: np.ndarray, start: int, close: np.float32, spread: np.float32, patch: np.ndarray) -> int:
     """The size of the patch that a pixel belongs to, counted until `patch` is nearly full."""
     flat, pitch = framed.reshape(-1), framed.shape[1]
     patch[0], size, done = start, 1, 0

@@ -15,6 +15,8 @@ PREAMBLE = 100
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 AXIS = re.compile(r"[#/%\s]*(?:(?:pos|position|point|field)[._ ]?)?([xyz])(?:[\s_(\[]+(m|cm|mm)[)\]]?)?", re.IGNORECASE)
 COMMENTS = ("#", "//", "%")
+FAILED = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+"""A spreadsheet's error, which is no comment."""
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 
@@ -61,7 +63,8 @@ class Table:
     """The rows of a file, after its titles and comments. The first row of three or more numbers sets the separator."""
 
     def __init__(self, file: Iterator[str]) -> None:
-        self.lines, above = enumerate(file, 1), []
+        self.lines = enumerate(file, 1)
+        above: list[str] = []
         for self.first in itertools.islice(self.lines, PREAMBLE):  # noqa: B020 - kept for `numbers`
             line = self.first[1].strip(" \r\n")
             self.separator = next((mark for mark in ";\t," if mark in line.strip()), None)
@@ -69,6 +72,8 @@ class Table:
             numeric = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
             unnamed = cells[:4] == ["", "0", "1", "2"] and not above
             gap = "" in cells and numeric + cells.count("") == len(cells) and numeric
+            if FAILED.match(line):
+                break
             if (numeric >= 3 or gap) and not unnamed and not line.startswith(COMMENTS):
                 break
             if numeric == 2 and not line.startswith(COMMENTS) and len(cells) == 3:
@@ -93,7 +98,7 @@ class Table:
         return names if len(names) == self.width else None
 
     def _split(self, line: str) -> list[str]:
-        return [cell.strip(' \t"\r\n') for cell in line.split(self.separator)]
+        return [cell.strip(' \t"\r\n') for cell in line.replace("\N{MINUS SIGN}", "-").split(self.separator)]
 
     def numbers(self, columns: "list[int] | range") -> np.ndarray:
         """Read the rest of the file: (row, len(columns))."""
@@ -111,7 +116,8 @@ class Table:
         mark, commas, points = self.separator, 0, False
         for self.first in itertools.chain([self.first], self.lines):  # noqa: B020
             number, line = self.first
-            if (start := line.lstrip(' \t,;"\r\n')[:1]) in "#%/" or not start:
+            start = line.lstrip(' \t,;"\r\n')
+            if not start or (start.startswith(COMMENTS) and not FAILED.match(start)):
                 continue
             if number > MAX_POINTS + PREAMBLE:
                 raise InputError(f"a cloud holds at most {MAX_POINTS:,} points")
@@ -120,7 +126,8 @@ class Table:
             points = points or "." in line
             if commas and points:
                 raise InputError(f"the comma in line {commas} is ambiguous: write numbers with a point and no grouping")
-            line = (line if mark == "," else line.replace(",", ".")).replace('"', "").strip(" \r\n")
+            line = line if mark == "," else line.replace(",", ".")
+            line = line.replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r\n")
             cells = line.split(mark)
             if len(cells) != self.width:
                 raise InputError(f"line {number} has {len(cells)} columns, where the first row has {self.width}")

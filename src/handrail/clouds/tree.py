@@ -1,6 +1,7 @@
 """The exact distance to a set of balls, through a tree of tight boxes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def _refit(balls: np.ndarray, boxes: np.ndarray, links: np.ndarray) -> None:
 
 
 @inlined
-def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
+def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float:
     """The squared distance to a node's box."""
     dx = max(max(boxes[node, 0] - x, x - boxes[node, 3]), 0.0)
     dy = max(max(boxes[node, 1] - y, y - boxes[node, 4]), 0.0)
@@ -165,7 +166,7 @@ def _neighbours(
                 continue
             child = links[node, 2]
             if child:
-                swap = _to_box(boxes, child, x, y, z) <= _to_box(boxes, child + 1, x, y, z)
+                swap = which[q] < links[child, 1]  # the ball's own side comes first
                 nodes[top], nodes[top + 1] = child + swap, child + 1 - swap
                 top += 2
                 continue

@@ -8,8 +8,11 @@ import numpy as np
 
 from handrail.clouds.compiled import compiled, inlined
 
-LOW, HIGH, PAD, ERROR, CELL, COLUMNS = 3, 6, 9, 10, 11, 14
-"""A voxel is a row: one real point in it, its box, the radius round each point, a reading's error, and its index."""
+LOW, HIGH, PAD, ERROR, CELL, DENSITY, COLUMNS = 3, 6, 9, 10, 11, 14, 15
+"""A voxel is a row: one real point in it, its box, the radius round each point, a reading's error, its index, and one
+over its size."""
+FINEST, ANGLE = 0.01, 1 / 120
+"""Unless a size is given, voxels start at this one, and grow in steps to span this angle and twice the noise."""
 SIDE = 3
 """The most points added on each side of a reading."""
 
@@ -36,17 +39,18 @@ def from_points(points: np.ndarray, radii: np.ndarray, size: float) -> np.ndarra
 def from_pixels(
     depth: np.ndarray, spans: np.ndarray, rays: np.ndarray, width: float, noise: float, bounds: np.ndarray, size: float
 ) -> np.ndarray:
-    """The voxels, of the given `size`, of the readings that lie within `bounds` (2, 3) and have a span.
+    """The voxels of the readings that lie within `bounds` (2, 3) and have a span. A `size` of 0 follows the depth.
 
     Pixel (u, v) at depth z is the point `rays @ (u z, v z, z, 1)`. It stands for a square of side `width * z` round
     its ray, from z - span to z + span. A surface seen nearly edge-on gets a row of small balls, not one large one.
     """
-    return _gather(_pixels, [(depth, spans, rays, width, noise, bounds, size)], min(depth.size, 80_000))
+    arguments = depth, spans, rays, width, noise, bounds, size or FINEST, not size
+    return _gather(_pixels, [arguments], min(depth.size, 80_000))
 
 
-def merge(parts: Sequence[tuple[np.ndarray, np.ndarray]], size: float) -> np.ndarray:
+def merge(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Join several sets of voxels, each with a mask of those to keep. The last gives a voxel's sample and error."""
-    return _gather(_voxels, [(*part, size) for part in parts], sum(len(part) for part, _ in parts))
+    return _gather(_voxels, parts, sum(len(part) for part, _ in parts))
 
 
 def _gather(loop: Callable[..., int], calls: Sequence[tuple], guess: int) -> np.ndarray:
@@ -54,11 +58,8 @@ def _gather(loop: Callable[..., int], calls: Sequence[tuple], guess: int) -> np.
 
     Room for the worst case would be fresh memory at every frame, whose page faults cost more than the loop.
     """
-    voxels, table, count = (
-        np.empty((guess + 1, COLUMNS)),
-        np.zeros(1 << (3 * guess // 2 + 2).bit_length(), np.uint32),
-        0,
-    )
+    voxels, count = np.empty((guess + 1, COLUMNS)), 0
+    table = np.zeros(1 << (3 * guess // 2 + 2).bit_length(), np.uint32)
     for arguments in calls:
         if (count := loop(voxels, table, count, *arguments)) == len(voxels):
             return _gather(loop, calls, 4 * guess)
@@ -83,10 +84,11 @@ def _add(
             voxels[row, CELL], voxels[row, CELL + 1], voxels[row, CELL + 2] = i, j, k
             voxels[row, 3] = voxels[row, 4] = voxels[row, 5] = np.inf
             voxels[row, 6] = voxels[row, 7] = voxels[row, 8] = -np.inf
-            voxels[row, PAD] = voxels[row, ERROR] = 0.0
+            voxels[row, PAD], voxels[row, ERROR], voxels[row, DENSITY] = 0.0, 0.0, density
             break
         row = np.uint64(table[slot] - 1)
-        if (voxels[row, CELL] == i) & (voxels[row, CELL + 1] == j) & (voxels[row, CELL + 2] == k):
+        same = (voxels[row, CELL] == i) & (voxels[row, CELL + 1] == j) & (voxels[row, CELL + 2] == k)
+        if same & (voxels[row, DENSITY] == density):
             break
         mixed += 1
     voxels[row, 0], voxels[row, 1], voxels[row, 2], voxels[row, PAD] = x, y, z, max(voxels[row, PAD], radius)
@@ -113,10 +115,10 @@ def _points(
 
 
 @compiled
-def _voxels(voxels: np.ndarray, table: np.ndarray, count: int, part: np.ndarray, keep: np.ndarray, size: float) -> int:
+def _voxels(voxels: np.ndarray, table: np.ndarray, count: int, part: np.ndarray, keep: np.ndarray) -> int:
     for i in range(len(part)):
         if keep[i]:
-            row = _add(voxels, table, count, part[i, 0], part[i, 1], part[i, 2], part[i, PAD], 1 / size)
+            row = _add(voxels, table, count, part[i, 0], part[i, 1], part[i, 2], part[i, PAD], part[i, DENSITY])
             count += row == count
             _grow(voxels, row, part[i, 3], part[i, 4], part[i, 5])
             _grow(voxels, row, part[i, 6], part[i, 7], part[i, 8])
@@ -135,9 +137,10 @@ def _pixels(
     width: float,
     noise: float,
     bounds: np.ndarray,
-    size: float,
+    finest: float,
+    growing: bool,
 ) -> int:
-    x0, y0, z0, density = rays[0, 3], rays[1, 3], rays[2, 3], 1 / size
+    x0, y0, z0 = rays[0, 3], rays[1, 3], rays[2, 3]
     (x1, y1, z1), (x2, y2, z2) = bounds[0], bounds[1]
     for v in range(depth.shape[0]):
         for u in range(depth.shape[1]):
@@ -148,14 +151,16 @@ def _pixels(
             x, y, z = x0 + at * dx, y0 + at * dy, z0 + at * dz
             if not (span >= 0) & (x1 <= x) & (x <= x2) & (y1 <= y) & (y <= y2) & (z1 <= z) & (z <= z2):
                 continue
-            side, error = 0, at * (width / 2 + 4 * noise * at)
+            size, side, error = finest, 0, at * (width / 2 + 4 * noise * at)
+            while growing and size < at * min(max(ANGLE, 2 * noise * at), 4 * ANGLE):
+                size *= 1.5
             if span > size and span > 1.5 * width * at:
                 side = min(SIDE, int(span / max(size, width * at) / 2 + 0.5))
                 span /= 2 * side + 1
             radius = 1e-6 * at + math.sqrt(span * span * (dx * dx + dy * dy + dz * dz) + (width * at) ** 2 / 2)
             for k in range(2 * side, -1, -1):  # the reading itself comes last, to be its voxel's sample
                 shift = span * (k + 1 if k % 2 else -k)
-                row = _add(voxels, table, count, x + shift * dx, y + shift * dy, z + shift * dz, radius, density)
+                row = _add(voxels, table, count, x + shift * dx, y + shift * dy, z + shift * dz, radius, 1 / size)
                 count += row == count
                 voxels[row, ERROR] = error
                 if count == len(voxels):

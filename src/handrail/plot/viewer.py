@@ -14,16 +14,14 @@ import torch
 
 from handrail import validate
 from handrail.binding import labelled
-from handrail.constraints import Ball, Box, Constraint
 from handrail.errors import InputError, require
-from handrail.plot.viewer_geometry import Motion, drawable, spatial, surface
+from handrail.plot.viewer_geometry import Motion, drawable, spatial
+from handrail.plot.viewer_shapes import OBSTACLE, draw, landmarks
 from handrail.scene import Scene
 
 SAFE = ((0, 158, 115), (0, 114, 178), (86, 180, 233))
 UNSAFE = ((213, 94, 0), (230, 159, 0), (204, 121, 167))
-OBSTACLE, APPROACH = (110, 118, 135), (200, 0, 200)
-MAX_DRAWN = 300_000
-"""A larger cloud is drawn in part. It is checked in full."""
+APPROACH = (200, 0, 200)
 
 
 class Viewer:
@@ -39,10 +37,10 @@ class Viewer:
     ) -> None:
         viser = require("viser", "view")
         self.motions = {name: Motion(scene, source) for name, source in (motions or {}).items()}
-        self.shapes = [(name, item) for name, item in labelled(scene.everything()) if drawable(item)]
+        shapes = [item for item in scene.everything() if drawable(item)]
         traces = [motion.trace() for motion in self.motions.values()]
         own = [motion.centers(0) for motion in self.motions.values()]
-        places = np.concatenate([*traces, *own] or [_landmarks(item) for _, item in self.shapes] or [np.zeros((1, 3))])
+        places = np.concatenate([*traces, *own] or [landmarks(item) for item in shapes] or [np.zeros((1, 3))])
         low, high = np.percentile(places, (0, 100) if traces else (2, 98), axis=0)
         self.origin, self.size = (low + high) / 2, float(np.max(high - low)) or 1.0  # the browser has only float32
         try:
@@ -53,13 +51,13 @@ class Viewer:
             self.server = server = viser.ViserServer(host, validate.integer("port", port, 0, 65535), "Handrail", False)
         self.url = f"http://{host}:{server.get_port()}"
         server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
-        server.initial_camera.position, server.initial_camera.look_at = (
-            self.size * np.array([1.1, -0.9, 0.9]),
-            (0, 0, 0),
-        )
+        server.initial_camera.position = self.size * np.array([1.1, -0.9, 0.9])
+        server.initial_camera.look_at = (0, 0, 0)
         server.gui.main_panel.dock_right()
         server.scene.configure_default_lights(cast_shadow=False)
-        self.moving = [(item, self._shape(f"/scene/{i}", item)) for i, (_, item) in enumerate(self.shapes)]
+        self.moving = [
+            (item, draw(server.scene, f"/scene/{i}", item, self.origin, self.size)) for i, item in enumerate(shapes)
+        ]
         self.slider = server.gui.add_slider("Progress", 0.0, 1.0, 1e-4, 0.0)
         self.slider.on_update(lambda _: self.show(self.slider.value))
         self.bodies = [self._motion(i, name, traces[i]) for i, name in enumerate(self.motions)]
@@ -74,8 +72,9 @@ class Viewer:
         for motion, body in zip(self.motions.values(), self.bodies, strict=True):
             body.batched_positions = self._local(motion.centers(share * (len(motion.rows) - 1)))
         first = next(iter(self.motions.values()), None)
-        timed = first is not None and first.times is not None
-        time = first.at(first.times, share * (len(first.rows) - 1)) if timed else torch.zeros(()).double()  # type: ignore[union-attr,arg-type]
+        time = torch.zeros((), dtype=torch.float64)
+        if first is not None and first.times is not None:
+            time = first.at(first.times, share * (len(first.rows) - 1))
         for item, frame in self.moving:
             if item.track:
                 frame.position = spatial(item.track.at(time))
@@ -91,33 +90,11 @@ class Viewer:
     def _say(self, text: str, color: tuple[int, int, int]) -> None:
         self.server.gui.add_html(f'<p style="margin:4px 12px;font-size:13px;color:rgb{color}">{html.escape(text)}</p>')
 
-    def _shape(self, path: str, item: Constraint) -> Any:
-        stage, name = self.server.scene, f"{path}/shape"
-        frame = stage.add_frame(path, show_axes=False)
-        solid = {"color": OBSTACLE, "opacity": 0.7, "wireframe": item.keep == "in"}
-        if isinstance(item, Ball) and item.power == 2:
-            stage.add_icosphere(name, float(item.radius), position=self._local(spatial(item.center)), **solid)
-        elif isinstance(item, Box):
-            sides = np.maximum(2 * spatial(item.half), self.size / 500)
-            stage.add_box(name, dimensions=sides, position=self._local(spatial(item.center)), **solid)
-        else:
-            radii = getattr(item, "radii", None)
-            points = surface(item, self.origin - self.size, self.origin + self.size) if radii is None else item.centers  # type: ignore[attr-defined]
-            if len(points):
-                points = self._local(points[:: -(-len(points) // MAX_DRAWN)])
-                height = np.argsort(np.argsort(points[:, 2]))[:, None] / len(points) if np.ptp(points[:, 2]) else 0.5
-                colors = np.broadcast_to(np.array([205, 210, 220]) - height * np.array([170, 160, 120]), points.shape)
-                width = max(self.size / 250, 0.0 if radii is None else float(np.median(radii)))
-                style = {"point_size": width, "point_shape": "circle", "precision": "float32"}
-                stage.add_point_cloud(name, points, colors.astype(np.uint8), **style)
-        return frame
-
     def _motion(self, index: int, name: str, trace: np.ndarray) -> Any:
         motion, stage, gui, path = self.motions[name], self.server.scene, self.server.gui, f"/motion/{index}"
         report = motion.report
-        color = (SAFE if report.safe else UNSAFE)[
-            sum(m.report.safe == report.safe for m in [*self.motions.values()][:index]) % 3
-        ]
+        alike = sum(other.report.safe == report.safe for other in [*self.motions.values()][:index])
+        color = (SAFE if report.safe else UNSAFE)[alike % 3]
         frame = stage.add_frame(path, show_axes=False)
         lines = self._local(np.stack([trace[:-1], trace[1:]], 1))
         stage.add_line_segments(f"{path}/trace", lines, color, thickness=self.size / 200)
@@ -138,15 +115,6 @@ class Viewer:
             share = report.row / max(len(motion.rows) - 1, 1)
             gui.add_button("Closest approach").on_click(lambda _: setattr(self.slider, "value", share))
         return body
-
-
-def _landmarks(item: Constraint) -> np.ndarray:
-    """Points (n, 3) that a view of the shape alone should hold."""
-    if isinstance(item, Ball | Box):
-        half = item.radius if isinstance(item, Ball) else item.half
-        return spatial(torch.stack([item.center - half, item.center + half]))
-    points = getattr(item, "centers", ())
-    return points if len(points) else np.array([[0.0, 0.0, 0.0], [item.magnitude, item.magnitude, 0.0]])
 
 
 def run(options: Namespace) -> int:

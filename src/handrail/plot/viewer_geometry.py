@@ -31,18 +31,6 @@ def drawable(constraint: Constraint) -> bool:
     return constraint.geometric and constraint.dimension in (2, 3) and constraint.on in (None, AXES, AXES[:2])
 
 
-def surface(constraint: Constraint, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Points (n, 3) on any shape's boundary within a box: a lattice, moved along the gradient by the distance."""
-    size = constraint.dimension or 3
-    ticks = [torch.linspace(low[i], high[i], 28 if size == 3 else 150, dtype=torch.float64) for i in range(size)]
-    points = torch.cartesian_prod(*ticks)
-    for _ in range(3):
-        value, gradient = constraint.linearize(points)
-        points = points - value[:, None] * gradient
-    found = spatial(points[value.abs() < 1e-3 * float(np.max(high - low))])
-    return found[((found >= low) & (found <= high))[:, :size].all(1)]
-
-
 class Motion:
     """A trajectory in a scene: its verdict, and where the robot's spheres are along it."""
 
@@ -57,7 +45,7 @@ class Motion:
         self.groups = Checker(scene, self.channels, self.times is not None).groups
         body = scene.body
         self.linkage = body.over(self.channels) if isinstance(body, Linkage) else None
-        self.radii = np.array([body.radius]) if self.linkage is None else self.linkage.radii.numpy()  # type: ignore[union-attr]
+        self.radii = body.over(self.channels).radii.numpy() if isinstance(body, Linkage) else np.array([body.radius])
         needed = self.linkage.channels if self.linkage else AXES[: 3 if "z" in self.channels else 2]
         if missing := [name for name in needed if name not in self.channels]:
             raise InputError(f"a trajectory cannot be drawn without {', '.join(missing)}")
