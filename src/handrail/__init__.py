@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from handrail.hosts.guard import guard
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
+    from handrail.methods.rollout import Shield
+    from handrail.models.learned import LearnedDynamics
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
     from handrail.planning import Plan, Planner
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from handrail.robots.body import Disc
     from handrail.robots.robot import Robot
     from handrail.scene import Scene
+    from handrail.servo import Servo
     from handrail.space import Space
     from handrail.trajectory import Trajectory
 
@@ -36,6 +39,8 @@ _HOMES = {
     "hosts.guard": "guard",
     "methods": "get_method",
     "methods.base": "Method Step",
+    "methods.rollout": "Shield",
+    "models.learned": "LearnedDynamics",
     "models.model": "Model",
     "normalizer": "Normalizer",
     "planning": "Plan Planner",
@@ -45,6 +50,7 @@ _HOMES = {
     "robots.body": "Disc",
     "robots.robot": "Robot",
     "scene": "Scene",
+    "servo": "Servo",
     "space": "Space",
     "trajectory": "Trajectory",
 }

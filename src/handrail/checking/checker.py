@@ -59,6 +59,8 @@ class Checker:
                 least = Search(group, states, times, escape, ceiling if exact and not quiet else None).run()
                 if not (quiet and least.value >= 0 and least.bound >= 0):
                     found.append((group, least))
+                if least.value < 0 and not exact:
+                    break
             return self._report(found, states, times)
 
     def _report(self, found: list[tuple[Group, Least]], states: Tensor, times: Tensor | None) -> Report:

@@ -93,7 +93,8 @@ class Constraint:
             value = self.distance(x)
             return value.sum(), value
 
-        gradient, value = torch.func.grad(total, has_aux=True)(points)
+        with torch.inference_mode(False), torch.no_grad():  # inside it, some releases of torch give a gradient of 0
+            gradient, value = torch.func.grad(total, has_aux=True)(points)
         return value, gradient.nan_to_num(0.0, 0.0, 0.0)
 
     def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from handrail.errors import InputError, require, unknown
 from handrail.io.atomic import replacing, write_json
+from handrail.models.atlas import Atlas
 from handrail.models.mlp import ResidualMlp
 from handrail.models.transition import TransitionMlp
 from handrail.models.unet import TemporalUnet
@@ -24,6 +25,7 @@ FORMAT = 1
 BUNDLED = Path(__file__).parent.parent / "bundled"
 NETWORKS: dict[str, type[nn.Module]] = {
     "unet": TemporalUnet,
+    "atlas": Atlas,
     "mlp": ResidualMlp,
     "value-unet": ValueConvolution,
     "value-mlp": ValueMlp,

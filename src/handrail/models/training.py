@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
+from handrail.models import distributed
 from handrail.models.data import Windows
 from handrail.models.model import FORMAT, Model
 
@@ -32,6 +33,11 @@ class Recipe:
     seed: int = 0
     save_every: int = 500
 
+    def rate_at(self, step: int) -> float:
+        """The learning rate: a linear warm-up, times a cosine that falls to a fiftieth."""
+        warm = min(1.0, (step + 1) / min(200, self.steps))
+        return self.rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / self.steps))
+
 
 def denoising_loss(windows: Windows, batch: int, weights: Tensor, slope: Tensor | None = None) -> Loss:
     """The squared error of the clean estimate, weighted by channel; `slope` weighs that of its first differences."""
@@ -47,7 +53,7 @@ def denoising_loss(windows: Windows, batch: int, weights: Tensor, slope: Tensor 
         noisy = signal * clean + noise * torch.randn(clean.shape, generator=generator).to(device)
         error = model(torch.where(model.pinned, clean, noisy), time.to(device)) - clean
         total = (error.square() * weights.to(device)).mean()
-        return total if slope is None else total + (error.diff(dim=1).square() * slope.to(device)).mean()
+        return total if slope is None else total + (error.diff(dim=-2).square() * slope.to(device)).mean()
 
     return loss
 
@@ -55,15 +61,16 @@ def denoising_loss(windows: Windows, batch: int, weights: Tensor, slope: Tensor 
 def train(model: Model, loss: Loss, recipe: Recipe, folder: str | Path, resume: bool = False) -> Model:
     """Train `model`, keep the averaged weights in `folder` as a model, and return them.
 
-    A batch depends only on the seed and the step, so a resumed run ends where an unbroken one does.
+    A batch depends only on the seed and the step, so a resumed run ends where an unbroken one does. Under `torchrun`
+    each process draws a batch of its own, from a model made with the same seed, and the first process writes.
     """
     folder = Path(folder)
     average = copy.deepcopy(model).requires_grad_(False)
     optimizer = torch.optim.AdamW(model.parameters(), recipe.rate, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
     parts: dict[str, Model | torch.optim.Optimizer] = {"model": model, "average": average, "optimizer": optimizer}
-    done = _restore(folder, parts) if resume else 0
     if not resume and (folder / "config.json").exists():
         raise InputError(f"{folder} already holds a model: pass --resume to go on with it, or choose another folder")
+    done = _restore(folder, parts) if resume else 0
 
     def save(step: int) -> None:
         with replacing(folder / STATE) as scratch:
@@ -71,28 +78,28 @@ def train(model: Model, loss: Loss, recipe: Recipe, folder: str | Path, resume: 
         average.config.training = {**model.config.training, **asdict(recipe), "steps": step}
         average.save(folder)
 
-    progress = tqdm(range(done, recipe.steps), "train", recipe.steps, initial=done, unit="step", mininterval=1)
-    try:
-        for step in progress:
-            warm = min(1.0, (step + 1) / min(200, recipe.steps))
-            optimizer.param_groups[0]["lr"] = (
-                recipe.rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / recipe.steps))
-            )
-            value = loss(model, torch.Generator().manual_seed(recipe.seed * 1_000_003 + step))
-            optimizer.zero_grad()
-            value.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
-            optimizer.step()
-            with torch.no_grad():
-                share = 1 - min(recipe.ema, step / (step + 9))
-                torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), share)
-            done = step + 1
-            progress.set_postfix(loss=f"{value.item():.4f}", refresh=False)
-            if done % recipe.save_every == 0:
+    with distributed.team(model.pinned.device) as (rank, size):
+        steps = range(done, recipe.steps)
+        progress = tqdm(steps, "train", recipe.steps, initial=done, unit="step", mininterval=1, disable=rank > 0)
+        try:
+            for step in progress:
+                optimizer.param_groups[0]["lr"] = recipe.rate_at(step)
+                value = loss(model, torch.Generator().manual_seed(recipe.seed * 1_000_003 + step * size + rank))
+                optimizer.zero_grad()
+                value.backward()
+                distributed.average([p.grad for p in model.parameters() if p.grad is not None], size)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
+                optimizer.step()
+                with torch.no_grad():
+                    share = 1 - min(recipe.ema, step / (step + 9))
+                    torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), share)
+                done = step + 1
+                progress.set_postfix(loss=f"{value.item():.4f}", refresh=False)
+                if done % recipe.save_every == 0 and not rank:
+                    save(done)
+        finally:
+            if done and not rank:
                 save(done)
-    finally:
-        if done:
-            save(done)
     return average.eval()
 
 

@@ -88,6 +88,7 @@ class Course:
         self.still, self.moving = Layer(still, scene, axes), Layer(moving, scene, axes)
         self.kinetic = Layer(kinetic, scene, [*channels, *derived])
         self.speed, self.acceleration = (drive.speed, drive.acceleration) if drive else (math.nan, math.nan)
+        self.cell = math.nan
 
     @staticmethod
     def fits(channels: Sequence[str], axes: Sequence[str], drive: Drive | None) -> bool:
@@ -95,16 +96,29 @@ class Course:
         known = {*axes, *(f"v{axis}" for axis in axes), *(drive.actions if drive else ())}
         return len(axes) in (2, 3) and set(channels) <= known
 
-    def learn_limits(self, paths: Array) -> None:
-        """Without a drive, take the limits from the model's own paths (path, row, axis)."""
+    def learn_limits(self, paths: Array, now: float) -> None:
+        """Settle `speed`, `acceleration` and `cell`, given some of the model's paths (path, row, axis).
+
+        The limits along each axis are the drive's or else the model's own, and no more than the scene allows anywhere
+        on the paths. A cell, the length that the search resolves, is about a tenth of a sprint to full speed and back.
+        """
         if math.isnan(self.speed):
             self.speed = max(float(np.quantile(np.abs(np.diff(paths, axis=1)).max(-1), 0.9)) / self.dt, 1e-9)
             self.acceleration = self.speed / (self.dt * max(2, paths.shape[1] // 16))
-
-    @property
-    def cell(self) -> float:
-        """The length that the search resolves: a tenth of what reaching full speed and stopping again takes."""
-        return self.speed**2 / self.acceleration / 11
+        self.cell = self.speed**2 / self.acceleration / 11
+        if self.kinetic:
+            places, count = paths[0, :: paths.shape[1] // 8 + 1], len(self.axes)
+            shares, directions = 0.9 ** np.arange(60.0), np.vstack([np.eye(count), -np.eye(count)])
+            jets = np.zeros((2, len(shares), len(directions), len(places), 3 * count))
+            jets[..., :count] = places
+            for order, limit in ((1, self.speed), (2, self.acceleration)):
+                jets[order - 1, ..., order * count : (order + 1) * count] = (
+                    limit * shares[:, None, None] * directions
+                )[:, :, None]
+            flat = jets.reshape(-1, 3 * count)
+            allowed = self.kinetic.margins(self.states(flat), np.full(len(flat), now)).min(1) >= 0
+            first = np.maximum(allowed.reshape(2, len(shares), -1).any(2).argmax(1) - 1, 0)
+            self.speed, self.acceleration = self.speed * shares[first[0]], self.acceleration * shares[first[1]]
 
     @cached_property
     def gain(self) -> Array:

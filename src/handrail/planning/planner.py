@@ -34,6 +34,7 @@ from handrail.trajectory import Trajectory
 ROUTE_STEPS = 2
 BEND_STEPS = 8
 """The denoising steps that `path` takes for a route, and for a plan that keeps its shape."""
+PREDICTED = "It covers only the model's prediction: no dynamics tie these states to the actions."
 
 
 class Planner:
@@ -151,8 +152,10 @@ class Planner:
         few = min(BEND_STEPS, config.steps) if isinstance(self.method, PathMethod) else None
         drawn = self._draw(model, known, _generator(model, seed), steer, self.steps or few)
         plans, times = [], space.times(config.horizon)
+        acts = config.pinned_channels and set(config.pinned_channels) < set(config.channels)
         for problem, end, part in zip(problems, ends, drawn.split(sizes), strict=True):
             refusal = end.hopeless(problem.checker, now)
+            problem.checker.notes += (PREDICTED,) if acts else ()
             for rows in end.restore(space.states(self.method.finish(part, problem).double()).cpu()):
                 if refusal is None:
                     plans.append(Plan(Trajectory(rows, config.channels, times), problem.checker(rows, times)))

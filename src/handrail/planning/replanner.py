@@ -68,6 +68,7 @@ class Replanner:
         place, velocity = np.split(values, 2)
         now = validate.number("now", now)
         with torch.inference_mode():
+            course.learn_limits(place[None, None], now)
             stop = self._stop(course, place, velocity, now)
             rest = self._rest(course, self._plan, place, now)
             reason = "the update was late"
@@ -136,7 +137,10 @@ class Replanner:
 
 def _stops(course: Course, ahead: Array, velocity: Array) -> list[Array]:
     """Ways to rest from `ahead[0]`: in a straight line, then along `ahead`, ever more gently."""
-    steps = math.ceil(np.abs(velocity).max() / (BRAKING * course.acceleration * course.dt)) + 1
+    steps = (
+        math.ceil(np.abs(velocity).max() / (BRAKING * course.acceleration * course.dt) * (2 if course.kinetic else 1))
+        + 1
+    )
     fading = np.concatenate([[0], np.linspace(1, 0, steps + 1)[1:].cumsum(), [(steps - 1) / 2]])
     ways = [ahead[0] + fading[:, None] * velocity * course.dt]
     for longer in (1.5, 3.0) if len(ahead) > 2 else ():

@@ -45,7 +45,7 @@ class RouteSearch:
         """Draw more samples only while no route passes. `known` are places of an earlier plan, which count as one."""
         course, ends = self.course, np.stack([self.start, self.goal])
         paths, used = (draw(ends[:1], ends[1:]), 1) if known is None else (known[None], 0)
-        course.learn_limits(paths)
+        course.learn_limits(paths, self.now)
         if known is not None and (
             plan := self.follow(np.vstack([self.start, known, self.goal]), len(known) * course.dt)
         ):
@@ -72,7 +72,7 @@ class RouteSearch:
         """A checked motion along a free way or, among moving constraints, wherever the roadmap lets it pass them."""
         course = self.course
         reached = np.concatenate([[0], np.linalg.norm(np.diff(way, axis=0), axis=1).cumsum()])
-        pace = self._pace(way)
+        pace = min(0.85 * course.speed, math.sqrt(10 * course.cell * course.acceleration))
         if course.moving:
             tick = roadmap.cell / (0.7 * pace)
             places = timetable(roadmap, self.start, self.goal, self.now, self.until, tick)
@@ -90,18 +90,6 @@ class RouteSearch:
         covered = (covered - covered[0]) / max(covered[-1] - covered[0], 1e-9) * reached[-1]
         return self.follow(np.column_stack([np.interp(covered, reached, axis) for axis in way.T]), duration)
 
-    def _pace(self, way: Array) -> float:
-        """A first guess of the speed along a way: most of the robot's, and less until the scene's limits allow it."""
-        course, pace = self.course, 0.85 * self.course.speed
-        heading = np.diff(way, axis=0)
-        heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-12)
-        for _ in range(40 if course.kinetic else 0):
-            jets = np.hstack([way[1:], heading * pace, np.roll(heading, 1, 1) * pace**2 / (10 * course.cell)])
-            if course.kinetic.margins(course.states(jets), np.full(len(jets), self.now)).min() >= 0:
-                return pace
-            pace *= 0.85
-        return 0.85 * course.speed
-
     def follow(self, guess: Array, duration: float) -> Plan | None:
         """The quickest checked motion near a timed guess, if one is found."""
         course = self.course
@@ -113,7 +101,9 @@ class RouteSearch:
             fastest = Fastest(curve, self._earliest())
             for _ in range(tries):
                 fastest.improve(rounds)
-                for slowed in (1.0, 1.05, 1.2, 1.6) if course.kinetic and not self.velocity.any() else (1.0,):
+                for slowed in (
+                    (1.0, 1.05, 1.15, 1.3, 1.6, 2.0) if course.kinetic and not self.velocity.any() else (1.0,)
+                ):
                     if not np.isfinite(curve.points).all():
                         return None
                     if plan := self._checked(curve.places(slowed)):

@@ -88,17 +88,18 @@ class Maze(Task):
 
     def train(self, options: Namespace) -> None:
         from handrail.io.datasets import read_demonstrations
+        from handrail.models.distributed import device
         from handrail.models.training import Recipe, train
         from handrail.tasks.maze.recipe import prepare
 
         data = read_demonstrations(options.data)
         if data.rows.shape[1] != len(CHANNELS):
             raise InputError(f"{options.data} has {data.rows.shape[1]} columns, and a maze has {', '.join(CHANNELS)}")
-        recipe = Recipe(options.steps or Recipe.steps, options.batch or Recipe.batch, seed=options.seed)
+        recipe = Recipe(options.steps or 8000, options.batch or 32, rate=3e-3, seed=options.seed)
         torch.manual_seed(options.seed)
         layout, task = self.layout, self.name if self.name in LAYOUTS else "maze-large"
         model, loss = prepare(data, task, layout.horizon, layout.stride, options.objective, recipe.batch)
-        train(model.to("cuda" if torch.cuda.is_available() else "cpu"), loss, recipe, options.out, options.resume)
+        train(model.to(device()), loss, recipe, options.out, options.resume)
 
 
 def demonstration(task: str, steps: int, seed: int) -> NDArray[np.float32]:

@@ -1,0 +1,39 @@
+"""Training in several processes, as `torchrun` and `accelerate launch` start them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, distributed
+
+
+def device() -> torch.device:
+    """This process's GPU, or else the CPU."""
+    return (
+        torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
+    )
+
+
+@contextmanager
+def team(on: torch.device) -> Iterator[tuple[int, int]]:
+    """This process's rank and the number of processes, joined for the length of the block."""
+    size = int(os.environ.get("WORLD_SIZE", 1))
+    joins = size > 1 and not distributed.is_initialized()
+    if joins:
+        distributed.init_process_group("nccl" if on.type == "cuda" else "gloo")
+    try:
+        yield distributed.get_rank() if size > 1 else 0, size
+    finally:
+        if joins:
+            distributed.destroy_process_group()
+
+
+@torch.no_grad()
+def average(tensors: list[Tensor], size: int) -> None:
+    """Replace each tensor with its mean over the processes."""
+    if size > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        for tensor, mean in zip(tensors, (flat / size).split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(mean.view(tensor.shape))

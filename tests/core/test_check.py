@@ -1,0 +1,165 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from oracle import trial
+
+from handrail import Acceleration, Ball, Box, Disc, Function, Grid, InputError, Limit, Scene, Speed, check
+from handrail.checking import Checker, search
+from handrail.robots.body import Linkage
+
+ACROSS = [[-1.0, 0.0], [1.0, 0.0]]
+
+
+@pytest.mark.parametrize("block", range(4))
+def test_random_cases_agree_with_dense_sampling(block):
+    verdicts = [trial(seed).safe for seed in range(150 * block, 150 * block + 150)]
+    assert 15 < sum(verdicts) < 135
+
+
+def test_report_gives_clearance_constraint_and_place():
+    scene = Scene([Box([5, 5], [1, 1]), Ball([0.5, 1.0], 0.3, name="post", margin=0.05)], Disc(0.1))
+    report = check(scene, [[-3.0, 0.0], *ACROSS], times=0.5)
+    assert report.safe
+    assert (report.clearance, report.constraint) == (pytest.approx(0.55, abs=1e-4), "post")
+    assert (report.row, report.time) == pytest.approx((1.75, 0.875), abs=0.01)
+    assert report.point == pytest.approx({"x": 0.5, "y": 0.0}, abs=0.02)
+
+
+@pytest.mark.parametrize("thickness", [0.0, 1e-12, 1e-3])
+def test_a_thin_wall_between_two_rows_is_found(thickness):
+    assert not check(Scene([Box([0.123, 0], [thickness, 1])]), ACROSS).safe
+
+
+def test_the_seam_between_two_blocked_cells_is_no_passage():
+    blocked = np.zeros((4, 4))
+    blocked[1, 1:3] = blocked[2, 1] = 1
+    assert check(Scene([Grid(blocked)]), [[0.5, 2.0], [1.9, 2.0]]).clearance == pytest.approx(-0.5, abs=1e-3)
+
+
+def test_a_long_graze_along_a_wall_is_proved_on_the_right_side():
+    blocked = np.zeros((40, 3))
+    blocked[:, 0] = 1
+    scene = Scene([Grid(blocked)], Disc(0.1))
+    assert check(scene, [[1, 1.1001], [39, 1.1001]]).safe
+    assert not check(scene, [[1, 1.1001], [39, 1.0999999]]).safe
+
+
+def test_a_limit_holds_up_to_its_very_value():
+    scene = Scene([Limit("x", max=0.3)], Disc(0.1))
+    assert check(scene, [[0.3, 0], [0.3, 1]]).safe
+    assert not check(scene, [[0.3, 0], [math.nextafter(0.3, 1), 1]]).safe
+
+
+def test_what_rounding_could_hide_is_not_called_safe():
+    report = check(Scene([Ball([0.1, 0.3], 1e-3)]), [[-1e14, -3e14], [1e14, 3e14]])
+    assert not report.safe
+
+
+def test_a_single_row_and_an_empty_scene():
+    assert check(Scene([Ball([0, 0], 1)]), [[0.5, 0]]).clearance == pytest.approx(-0.5)
+    assert check(Scene(), ACROSS).to_dict()["clearance"] is None
+
+
+def test_long_motions_are_checked_across_their_blocks(monkeypatch):
+    monkeypatch.setattr(search, "BLOCK", 8)
+    rows = np.column_stack([np.arange(40.0), np.zeros(40)])
+    assert not any(check(Scene([Ball([x + 0.5, 0], 0.1)]), rows).safe for x in range(39))
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_a_number_that_is_not_finite_is_unsafe_and_says_so(bad):
+    report = check(Scene([Ball([9, 9], 1)]), [[0, 0], [1, bad]])
+    assert (report.safe, report.row) == (False, 1)
+    assert report.reason.startswith("y is")
+
+
+def test_a_function_needs_a_bound_and_real_values():
+    assert "Lipschitz" in check(Scene([Function(lambda p: p[..., 0] + 5)]), ACROSS).reason
+    assert check(Scene([Function(lambda p: p[..., 0] + 5, 1)]), ACROSS).safe
+    hole = Function(lambda p: (p[..., 0].abs() - 0.5).sqrt() + 0.1, 10)
+    assert "NaN" in check(Scene([Ball([0, 1], 0.1), hole]), ACROSS).reason
+
+
+def test_a_verdict_still_open_when_the_budget_ends_is_unsafe():
+    report = check(Scene([Function(lambda p: 0 * p[..., 0] + 1e-9, 1)]), ACROSS)
+    assert not report.safe
+    assert "to prove" in report.reason
+
+
+def test_a_moving_ball_is_checked_in_space_and_time():
+    scene = Scene([Ball([0, -1], 0.1, velocity=[0, 1])])
+    assert not check(scene, ACROSS, times=[0, 2]).safe
+    assert check(scene, ACROSS, times=[2, 4]).clearance == pytest.approx(2**0.5 - 0.1, abs=1e-4)
+    with pytest.raises(InputError, match="time"):
+        check(scene, ACROSS)
+
+
+def test_a_track_that_turns_between_two_rows():
+    scene = Scene([Ball([0, 0], 0.1, track=[[0, 0, 3], [0.5, 0, 0], [1, 0, 3]])])
+    assert check(scene, ACROSS, times=[0, 1]).clearance == pytest.approx(-0.1, abs=1e-4)
+    assert check(scene, ACROSS, times=[1, 2]).clearance == pytest.approx(2.9, abs=1e-4)
+
+
+def test_a_function_of_time():
+    tide = Function(lambda p: p[..., 0] - p[..., 1], 2**0.5, on=["y", "t"])
+    assert check(Scene([tide]), [[0, 1], [0, 3]], times=[0, 2]).safe
+    assert not check(Scene([tide]), [[0, 1], [0, 3]], times=[0, 4]).safe
+
+
+def test_speed_and_acceleration():
+    rows, times = [[0, 0], [3, 4], [3, 4]], [0, 2, 3]
+    assert check(Scene([Speed(3)]), rows, times=times).clearance == pytest.approx(0.5)
+    assert check(Scene([Speed([2, 1], each=True, on=["x", "y"])]), rows, times=times).clearance == pytest.approx(-1)
+    assert check(Scene([Speed(min=1)]), rows, times=times).clearance == pytest.approx(-1)
+    assert check(Scene([Acceleration(2)]), rows, times=times).clearance == pytest.approx(2 - 2.5 / 1.5)
+
+
+class Pointer(Linkage):
+    channels, radii, labels = ("turn",), torch.tensor([0.1]), ("tip",)
+
+    def centers(self, joints):
+        return torch.stack([joints.cos(), joints.sin(), 0 * joints], -1)
+
+    def linearize(self, joints):
+        return self.centers(joints), self.centers(joints + math.pi / 2)[..., None]
+
+    def sag(self, start, end):
+        return (end - start) ** 2 / 8
+
+
+def test_a_link_is_checked_along_its_arc_and_not_its_chord():
+    hit = check(Scene([Ball([1.15, 0.1, 0], 0.1)], Pointer()), [[-1.0], [1.0]])
+    assert (hit.safe, hit.link) == (False, "tip")
+    assert check(Scene([Ball([0.54, 0, 0], 0.1)], Pointer()), [[-1.0], [1.0]]).clearance == pytest.approx(
+        0.26, abs=1e-4
+    )
+
+
+def test_a_start_inside_the_margin_may_move_out_but_not_deeper():
+    checker = Checker(Scene([Ball([0, 0], 1, margin=0.2)]), ["x", "y"])
+    out, deeper, touching = (torch.tensor([[a, 0], [b, 0]]) for a, b in ((1.1, 2), (1.1, 1.099), (0.9, 2)))
+    assert checker(out, escape=True).safe
+    assert not any([checker(out), checker(deeper, escape=True), checker(touching, escape=True)])
+
+
+def test_half_precision_does_not_weaken_a_verdict():
+    with torch.autocast("cpu", torch.bfloat16):
+        rows = torch.tensor([[-8, 1], [8, 1]], dtype=torch.bfloat16)
+        assert not check(Scene([Ball([0.3, 0], 1.0000001)]), rows).safe
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        ([1.0, 2.0], {}, "shape"),
+        ([[1, 2], [3]], {}, "array of numbers"),
+        (np.zeros((2, 5)), {}, "5 columns"),
+        (ACROSS, {"channels": ["x", "z"]}, "unknown channel 'y'"),
+        (ACROSS, {"times": [1, 1]}, "increase"),
+    ],
+)
+def test_bad_input_names_its_cause(rows, options, cause):
+    with pytest.raises(InputError, match=cause):
+        check(Scene([Ball([0, 0], 1)]), rows, **options)

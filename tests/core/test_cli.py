@@ -1,0 +1,157 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from handrail.cli import main
+from handrail.methods import METHODS
+
+SCENE = {"task": "maze-large", "start": [0.8, 0.8], "goal": [2.8, 5.8]}
+POST = {"type": "ball", "center": [2.8, 4.8], "radius": 0.2}
+DOOR = {"type": "box", "name": "door", "center": [2.8, 4.8], "size": [1, 1]}
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def scene(name, *constraints, **keys):
+    with open(name, "w") as file:
+        json.dump({**SCENE, "constraint": constraints, **keys}, file)
+    return name
+
+
+def test_plan_execute_and_check(here, capsys):
+    assert main(["plan", scene("a.json", POST), "--out", "out", "--execute"]) == 0
+    summary = json.loads((here / "out/a.json").read_text())
+    assert (summary["status"], summary["executed"]["status"], summary["format"]) == ("safe", "safe", 1)
+    assert summary["seconds"] > 0
+    assert (here / "out/a.csv").read_text().startswith("ax,ay,x,y,vx,vy\n")
+    (here / "line.csv").write_text("x,y\n2.8,3.8\n2.8,5.8\n")
+    capsys.readouterr()
+    assert main(["check", "a.json", "out/a.csv", "out/a.executed.csv", "line.csv", "--json"]) == 1
+    verdicts = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [verdict["status"] for verdict in verdicts] == ["safe", "safe", "unsafe"]
+    assert (verdicts[2]["file"], verdicts[2]["clearance"]) == ("line.csv", pytest.approx(-0.3, abs=1e-4))
+    assert summary["clearance"] == pytest.approx(verdicts[0]["clearance"], abs=1e-4)
+
+
+def test_a_refusal_leaves_no_stale_plan(here, capsys):
+    assert main(["plan", scene("a.json", POST), "--out", "out", "--execute"]) == 0
+    assert main(["plan", scene("a.json", DOOR), "--out", "out"]) == 1
+    assert [path.name for path in (here / "out").iterdir()] == ["a.json"]
+    assert json.loads((here / "out/a.json").read_text())["status"] == "refused"
+    assert "door is in the way" in capsys.readouterr().out
+
+
+def test_another_method_keeps_its_unsafe_plan_and_runs_it(here):
+    assert main(["plan", scene("a.json", DOOR), "--out", "out", "--method", "none", "--execute"]) == 1
+    assert json.loads((here / "out/a.json").read_text())["status"] == "unsafe"
+    assert len(list((here / "out").iterdir())) == 3
+
+
+def test_a_plan_among_moving_constraints_carries_its_times():
+    assert main(["plan", scene("a.json", {**POST, "velocity": [0.5, 0]}), "--out", "out", "--execute"]) == 0
+    assert main(["check", "a.json", "out/a.csv", "out/a.executed.csv"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "cause"),
+    [
+        ({"start": [2.8, 4.8]}, 1, "the start violates ball 1"),
+        ({"goal": [1.8, 1.8]}, 1, "the goal violates walls"),
+        ({"start": [float("nan"), 1]}, 2, "finite"),
+        ({"goal": [1, 2, 3]}, 2, "2 numbers"),
+        ({"gaol": [1, 1]}, 2, "Did you mean 'goal'"),
+        ({"constraint": [{"type": "limit", "on": ["vz"], "max": 1}]}, 2, "unknown channel 'vz'"),
+    ],
+)
+def test_each_mistake_gets_one_line_and_the_other_scenes_their_plans(here, capsys, keys, status, cause):
+    assert main(["plan", scene("bad.json", POST, **keys), scene("good.json"), "--out", "out"]) == status
+    printed = capsys.readouterr()
+    (line,) = [line for line in (printed.out + printed.err).splitlines() if "good" not in line]
+    assert cause in line
+    assert sorted(path.name for path in (here / "out").glob("*.csv")) == ["good.csv"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("plan a.json --out .", "overwrite a scene"),
+        ("plan a.json other/a.toml --out out", "both write"),
+        ("plan a.json --out out --method pth", "Did you mean 'path'"),
+        ("plan a.json --out out --model maze-larg", "Did you mean 'maze-large'"),
+        ("plan absent.toml --out out", "No such file"),
+        ("check a.json absent.csv", "No such file"),
+        ("collect maze-large --out a.json", "already exists"),
+        ("train absent.hdf5 --out out", "does not exist"),
+    ],
+)
+def test_bad_arguments(capsys, arguments, cause):
+    scene("a.json")
+    assert main(arguments.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_nan_in_a_trajectory_is_unsafe(here, capsys):
+    (here / "a.csv").write_text("x,y\n0.8,0.8\nnan,1\n")
+    assert main(["check", scene("a.json"), "a.csv", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["reason"] == "x is NaN"
+
+
+def test_help_and_the_core_load_nothing_heavy():
+    code = """
+import sys, handrail
+from handrail.cli.parser import build_parser
+build_parser()
+assert not {"torch", "numpy"} & set(sys.modules)
+handrail.check, handrail.guard, handrail.Scene, handrail.get_method("path"), handrail.get_method("ros")
+assert not {"scipy", "mujoco", "matplotlib", "h5py", "diffusers", "numba"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "mujoco", None)
+    assert main(["demo"]) == 2
+    assert 'pip install ".[maze]"' in capsys.readouterr().err
+
+
+def test_the_demo(here, capsys):
+    assert main(["demo"]) == 0
+    rows = [line.replace(" ", "").split("|")[1:4] for line in capsys.readouterr().out.splitlines() if "|" in line]
+    assert rows[-1] == ["path", "safe", "clean"]
+    assert ["none", "unsafe", "collides"] in rows
+    assert Image.open(here / "handrail-demo.png").width > 1000
+    assert Image.open(here / "handrail-demo.gif").n_frames > 20
+
+
+def table(path):
+    return json.loads(path.read_text())["rows"]
+
+
+def test_bench_maze(here):
+    assert main(["bench", "maze", "--seeds", "2", "--methods", "ros-cf", "path", "--workers", "1", "--out", "out"]) == 0
+    ros, path = table(here / "out/maze.json")
+    assert ros["Score"].endswith("(1.536)")
+    assert float(ros["S-spec"].split()[0]) >= 0
+    assert (path["Crosses"], table(here / "out/maze-walls.json")[0]["Enters"]) == ("0%", "0%")
+
+
+def test_bench_scenes_runs_every_method_on_a_flow(here):
+    arguments = "--episodes 2 --rival-episodes 1 --steps 3 --model maze-large-flow --workers 1 --out out"
+    assert main(["bench", "scenes", *arguments.split()]) == 0
+    rows = table(here / "out/scenes.json")
+    assert [row["Method"] for row in rows] == list(METHODS)
+    assert rows[0]["Nudge solved"] == "100%"
+
+
+def test_bench_speed(here):
+    assert main(["bench", "speed", "--quick", "--only", "planner", "barrier", "check", "--out", "out"]) == 0
+    assert any("ros-cf plan" in row.get("Ratio", "") for row in table(here / "out/speed-planner.json"))
+    assert all(row["DAQP / QP"] > 0 for row in table(here / "out/speed-barrier.json"))

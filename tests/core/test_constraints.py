@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+from oracle import box_distance
+
+from handrail import Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Limit, Problem, Scene, Space, Speed, check
+
+WALLS = np.random.default_rng(0).random((23, 37)) < 0.2
+SHAPES = [
+    Ball([0.1, 0.2], 0.7),
+    Ball([0.1, 0.2], 0.7, keep="in"),
+    Ball([0.1, 0.2], 0.7, power=4, keep="in"),
+    Box([0.1, 0.2], [1.0, 0.4]),
+    Box([0.1, 0.2], [1.0, 0.4], keep="in"),
+    HalfSpace([1, 2], 0.3),
+    HalfSpace([1, 2], 0.3, keep="out"),
+    Limit(["y", "x"], -0.5, [0.4, 0.6]),
+    Limit("y", -0.5, 0.4, keep="out"),
+    Grid(WALLS, 0.1, [-1.2, -1.9], angle=0.3),
+    Function(lambda p: p[..., 0].sin() * p[..., 1], 2),
+]
+
+
+def points(count=200):
+    return torch.rand(count, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64) * 2 - 1
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: f"{shape.kind}-{shape.keep}")
+def test_gradients_match_finite_differences(shape):
+    problem, at = Problem(Scene([shape], Disc(0.05)), Space(["x", "y"])), points()
+    with torch.inference_mode():
+        gradient = problem.spread(problem.linearize(at, None)[1])
+    steps = torch.eye(2, dtype=torch.float64) * 1e-7
+    numeric = [(problem.margins(at + step, None) - problem.margins(at - step, None)) / 2e-7 for step in steps]
+    torch.testing.assert_close(gradient, torch.stack(numeric, -1), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2, 4, 30])
+def test_a_ball_barrier_above_zero_means_the_whole_robot_is_clear(power):
+    scene, at = Scene([Ball([0.1, 0], 0.4, power, margin=0.05)], Disc(0.1)), points(100)
+    barrier = Problem(scene, Space(["x", "y"])).linearize(at, None, barrier=True)[0][:, 0]
+    assert 0 < (barrier > 0).sum() < len(at)
+    assert all(check(scene, row[None]).safe for row in at[barrier > 0])
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 4, 12])
+def test_a_power_ball_in_three_dimensions_has_its_true_distance(power):
+    random = np.random.default_rng(0)
+    surface = random.normal(size=(50, 3))
+    surface /= (np.abs(surface) ** power).sum(1, keepdims=True) ** (1 / power)
+    normals = np.sign(surface) * np.abs(surface) ** (power - 1)
+    gaps = random.uniform(0, 2, 50)
+    at = surface + gaps[:, None] * normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    measured = Ball([0, 0, 0], 1, power).measure(torch.from_numpy(at))[0].numpy()
+    assert (measured <= gaps + 1e-12).all()
+    np.testing.assert_allclose(measured, gaps, atol=5e-5)
+
+
+def test_a_grid_gives_the_exact_distance_inside_and_out():
+    at = np.random.default_rng(1).uniform(-3, 40, (3000, 2))
+    to_walls, to_free = (box_distance(at[:, None] - np.argwhere(x) - 0.5, 0.5).min(1).clip(0) for x in (WALLS, ~WALLS))
+    to_rim = (-box_distance(at - np.divide(WALLS.shape, 2), np.divide(WALLS.shape, 2))).clip(0)
+    measured, truth = Grid(WALLS).distance(torch.from_numpy(at)).numpy(), np.minimum(to_walls, to_rim) - to_free
+    np.testing.assert_allclose(measured[to_rim > 0], truth[to_rim > 0], atol=1e-12)
+    assert (measured[to_rim == 0] <= truth[to_rim == 0] + 1e-12).all()
+
+
+def test_the_centre_of_a_ball_has_a_direction():
+    for dtype in (torch.float32, torch.float64):
+        problem = Problem(Scene([Ball([1, 2], 0.5), Ball([1, 2], 0.5, 4)]), Space(["x", "y"]))
+        assert (problem.linearize(torch.tensor([[1, 2]], dtype=dtype), None, True)[1].norm(dim=-1) > 0.01).all()
+
+
+def test_the_radius_pads_places_but_not_velocities():
+    scene = Scene([Ball([0, 0], 2, on=["vx", "vy"], keep="in")], Disc(0.5))
+    assert check(scene, [[1.0, 0.0]], ["vx", "vy"]).clearance == pytest.approx(1)
+    assert check(Scene([Ball([0, 0], 2, on=["a", "b"])], Disc(0.5)), [[3, 0]], ["a", "b"]).clearance == pytest.approx(
+        0.5
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Ball([0, float("nan")], 1), "finite"),
+        (lambda: Ball([0, 0], 0), "above 0"),
+        (lambda: Ball([0, 0], 1, power=0.5), "at least 1"),
+        (lambda: Ball([0, 0], 1, on=["x"]), "1 channels"),
+        (lambda: Ball([0, 0], 1, keep="inside"), "Did you mean 'in'"),
+        (lambda: Ball([0, 0], 1, track=[[1, 0, 0], [0, 1, 1]]), "increase"),
+        (lambda: Box([0, 0], [1]), "2 numbers"),
+        (lambda: HalfSpace([0, 0], 1), "zero"),
+        (lambda: Limit("x", 2, 1), "above max"),
+        (lambda: Limit("x"), "min, max or both"),
+        (lambda: Speed(-1), "negative"),
+        (lambda: Grid([[0, 2]]), "0 and 1"),
+        (lambda: check(Scene([Function(lambda p: p, 1)]), [[0, 0]]), "must map"),
+    ],
+)
+def test_mistakes_surface_at_once(make, cause):
+    with pytest.raises(InputError, match=cause):
+        make()
