@@ -51,10 +51,10 @@ def timing(seed: int, steps: int, **setup: Any) -> dict[str, float]:
 def published_timing(task: str, roofs: list[float]) -> dict[str, float]:
     """The same for one step of `ros-cf` with Diffuser's networks, untrained, and its sampling settings."""
     legs, widths = ROBOTS[task], [32, 64, 128, 256]
-    limits = [[side] * len(legs.channels) for side in (0.0, 3.0)]
+    low, high = ([side] * len(legs.channels) for side in (0.0, 3.0))
     networks = {"type": "unet", "widths": widths}, {"type": "value-unet", "horizon": 32, "widths": [*widths, 128, 64]}
     model, value = (
-        Model(Config(network, list(legs.channels), *limits, 32, DT, "diffusion", 20, [0], list(legs.states)))
+        Model(Config(network, list(legs.channels), low, high, 32, DT, "diffusion", 20, [0], list(legs.states)))
         for network in networks
     )
     planner = ValuePlanner(model, value.requires_grad_(False), legs, roofed(task, roofs), "ros-cf", Settings(64, 20))

@@ -1,5 +1,6 @@
 """A network for one step of a robot."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -15,7 +16,7 @@ class TransitionMlp(nn.Module):
         super().__init__()
         hidden = [part for i in range(layers) for part in (nn.Linear(width if i else channels, width), nn.SiLU())]
         self.layers = nn.Sequential(*hidden, nn.Linear(width, states))
-        self.register_buffer("change", self.layers[0].weight.new_ones(states))
+        self.register_buffer("change", torch.ones(states))
 
     def forward(self, rows: Tensor, time: Tensor | None = None, condition: Tensor | None = None) -> Tensor:
         return rows[..., -len(self.change) :].addcmul(self.layers(rows), self.change)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from handrail.errors import InputError
 
 MAX_BYTES = 2**29
-ACTIVATIONS = {"ReLU": lambda x: np.maximum(x, 0), "Tanh": np.tanh}
+ACTIVATIONS: dict[str, Any] = {"ReLU": lambda x: np.maximum(x, 0), "Tanh": np.tanh}
 LAYOUTS = (
     ("actor.latent_pi", "actor.mu", "ReLU", True),
     ("actor.mu", None, "ReLU", True),

@@ -57,12 +57,12 @@ class Locomotion(Task):
             "planned_violations": sum(bool((margins < 0).any()) for margins in episode.planned),
             "executed_violations": int((planner.problem.margins(rows, motion.times) < 0).any(-1).sum()),
         }
-        executed = (motion, report) if execute and done else (None, None)
+        executed, verdict = (motion, report) if execute and done else (None, None)
         if episode.refusal is not None or (shield is not None and not report.safe):
             cause = report if episode.refusal is None else episode.refusal
             cause = replace(cause, reason=f"no safe action after {done} steps: {cause.reason}")
-            return Outcome("refused", episode.seconds, cause, None, *executed, details)
-        return Outcome(report.status, episode.seconds, report, motion, *executed, details)
+            return Outcome("refused", episode.seconds, cause, None, executed, verdict, details)
+        return Outcome(report.status, episode.seconds, report, motion, executed, verdict, details)
 
     def collect(self, options: Namespace) -> None:
         from handrail.tasks.locomotion.demonstrator import collect
