@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from handrail.cli.options import benchmark
+from handrail.cli.options import benchmark, count
 
 
 def add(commands: Any, benches: Any) -> None:
     """Declare its commands, and extend the shared ones in `commands.choices`."""
-    benchmark(benches, "arm", "bench.arm:run", "an arm among what its camera sees", 300)
+    bench = benchmark(benches, "arm", "bench.arm:run", "an arm among what its cameras see", 300)
+    bench.add_argument("--tuning", type=count, help="scenes for each setting of a rival (a fifteenth of the episodes)")

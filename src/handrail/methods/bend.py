@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from handrail.methods.course import Array, Course, between
+from handrail.methods.course import Array, Course, Stretch, between
 
 Reader = Callable[[Array], Array]
 """From values at the rows to what a constraint reads: values at points between them, or differences."""
@@ -28,19 +28,22 @@ RATE_ROOM = 0.03
 
 
 class Bend:
-    """Bends rows `first` to `last` of `path`; with `rates`, limits on speed and acceleration count too.
+    """Bends a range of `rows` of `path`; with `rates`, limits on speed and acceleration count too.
 
-    An end of the stretch is held, unless it is also an end of the path.
+    The first and the last of these rows are held, unless the `blocked` stretch reaches that end of the path.
     """
 
-    def __init__(self, course: Course, path: Array, first: int, last: int, rates: bool = False) -> None:
-        self.course, self.path, self.first, self.last, self.rates = course, path, first, last, rates
+    def __init__(
+        self, course: Course, path: Array, blocked: Stretch, rows: tuple[int, int], rates: bool = False
+    ) -> None:
+        self.course, self.path, self.rates = course, path, rates
+        self.first, self.last = first, last = rows
         self.free = course.free.copy()
-        self.free[: first + (first > 0)] = self.free[last + (last == len(path) - 1) :] = 0
-        rows = slice(max(first - 1, 0), last + 2)
-        self.shapes = np.zeros((*path.shape, min(len(self.free[rows]), KNOTS)))
+        self.free[: first + (blocked.start > 0)] = self.free[last + (blocked.end == len(path) - 1) :] = 0
+        near = slice(max(first - 1, 0), last + 2)
+        self.shapes = np.zeros((*path.shape, min(len(self.free[near]), KNOTS)))
         """(row, column, knot). The shift for weights (column, knot) is `(shapes * (units @ weights)).sum(-1)`."""
-        self.shapes[rows] = np.stack([_smooth((column > 0).tobytes()) for column in self.free[rows].T], 1)
+        self.shapes[near] = np.stack([_smooth((column > 0).tobytes()) for column in self.free[near].T], 1)
         self.held = first + np.flatnonzero(~self.free[first : last + 1].any(1))
         self.resting = course.rate_margins(0 * path) if rates else np.empty(0)
 
@@ -77,12 +80,15 @@ class Bend:
         start, give = near_held(margins, at, self.held)
         floor, wanted = (_eased(start, share * course.rooms, give) for share in (0.5, 1.0))
         shortfalls = [((floor - margins) / course.rooms).max(1, initial=0)]
-        conditions: list[Condition] = [(wanted - margins, gradients, partial(between, at=at))]
+        conditions: list[Condition] = [(wanted - margins, gradients, partial(between, at=at))] if margins.size else []
         if self.rates:
             margins, gradients = course.linearize_rates(path)
             rooms, orders = RATE_ROOM * np.abs(self.resting).clip(1e-9), np.array(course.rates.orders)
             for order in set(course.rates.orders) & set(range(len(path))):
-                moves, own = np.diff(self.shapes, order, 0).any((1, 2))[:, None], (slice(order, None), orders == order)
+                moves, own = (
+                    np.diff(self.shapes, order, 0).any((1, 2)).reshape(-1, 1),
+                    (slice(order, None), orders == order),
+                )
                 shortfalls.append(((0.1 - margins[own] / rooms[own]) * moves).max(1, initial=0))
                 conditions.append(
                     ((rooms[own] - margins[own]) * moves, gradients[own], partial(np.diff, n=order, axis=0))
@@ -130,7 +136,10 @@ def _smooth(mask: bytes) -> Array:
 
 
 def _nearest(rows: Array, bounds: Array, precision: float) -> Array:
-    """The w that minimises `|w|² + |max(bounds - rows @ w, 0)|² / SOFTNESS`, by Lawson and Hanson's method on the dual."""
+    """The w that minimises `|w|² + |max(bounds - rows @ w, 0)|² / SOFTNESS`.
+
+    This is Lawson and Hanson's method on the dual. For one problem it is far cheaper than the batched `qp.solve`.
+    """
     weights, active, forces = np.zeros(rows.shape[1]), np.empty(0, int), np.empty(0)
     tolerance = precision * bounds.max(initial=0)
     for _ in range(min(2 * len(bounds), 200)):

@@ -3,6 +3,9 @@
 The algebra on one path is small and branches often, so it runs in numpy on the CPU, as the checker does.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 from handrail.binding import Group
 from handrail.problem import Problem
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
 MAX_POINTS = 1000
 """Lines between rows are subdivided only until a path has about this many points."""
 TOLERATED = 0.2
@@ -31,6 +34,20 @@ def between(rows: Array, at: Array) -> Array:
 def is_linear(group: Group) -> bool:
     """Whether the rows alone decide its margin."""
     return group.shape.curvature == "concave" and group.linkage is None
+
+
+@dataclass
+class Stretch:
+    """Rows `start` and `end` are the clear ones round some blocked points. Rows `low` to `high` may be changed."""
+
+    start: int
+    end: int
+    low: int
+    high: int
+
+    def widened(self, rows: int) -> tuple[int, int]:
+        """The rows that lie this far before and after it."""
+        return max(self.low, self.start - rows), min(self.high, self.end + rows)
 
 
 class Course:

@@ -6,12 +6,11 @@ stretch is moved to one side, and the sides and sizes are tried from the smalles
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations, islice, product
 
 import numpy as np
 
-from handrail.methods.course import TOLERATED, Array, Course, between
+from handrail.methods.course import TOLERATED, Array, Course, Stretch, between
 
 Guess = tuple[Array, int, int]
 """A path, and the first and last row of its change."""
@@ -21,20 +20,6 @@ SCREENED = 24
 """How many shifts are looked at together, in the middle of the stretch alone."""
 BATCHES = 12
 """The most batches of guesses that are then looked at along their whole length."""
-
-
-@dataclass
-class Stretch:
-    """Rows `start` and `end` are the clear ones round some blocked points. Rows `low` to `high` may be changed."""
-
-    start: int
-    end: int
-    low: int
-    high: int
-
-    def widened(self, rows: int) -> tuple[int, int]:
-        """The rows that lie this far before and after it."""
-        return max(self.low, self.start - rows), min(self.high, self.end + rows)
 
 
 def detours(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> Iterator[Guess]:
@@ -126,7 +111,8 @@ def _detour(course: Course, path: Array, stretch: Stretch, shift: Array, ramp: i
     falls = not (stretch.end == len(path) - 1 and course.free[-1].any())
     out = min(max(start, first + quarter), last - quarter * (1 + falls)) if rises else first
     back = min(max(end, out + quarter), last - quarter) if falls else last
-    knots, rows = np.maximum.accumulate([first - 1e-9, out, back, last + 1e-9]), np.arange(first, last + 1)
+    inner = np.clip([out, max(out, back)], first + 1e-9, last - 1e-9)
+    knots, rows = [first, *inner, last], np.arange(first, last + 1)
     share = np.interp(rows, knots, [not rises, 1, 1, not falls])
     guess = path.copy()
     guess[rows] = between(path, np.interp(rows, knots, [first, start, end, last])) + share[:, None] * shift

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from handrail.methods.bend import Bend, near_held
-from handrail.methods.course import TOLERATED, Array, Course, between, is_linear
-from handrail.methods.detours import Stretch, detours
+from handrail.methods.course import TOLERATED, Array, Course, Stretch, between, is_linear
+from handrail.methods.detours import detours
 from handrail.problem import Problem
 
 ATTEMPTS = 3
@@ -56,7 +56,8 @@ def _clear(course: Course, path: Array) -> Array:
         elif shortfall > TOLERATED:
             rows = np.minimum(np.arange(len(path)), stretch.start)
             stopped = np.where(course.free > 0, path[rows], path)
-            slid, left = Bend(course, path, stretch.widened(3)[0], len(path) - 1).run(stopped, tighten=1)
+            stretch.end = stretch.high
+            slid, left = Bend(course, path, stretch, stretch.widened(3)).run(stopped, tighten=1)
             return slid if left < shortfall else bent
         else:
             path = bent
@@ -82,16 +83,17 @@ def _settle(course: Course, path: Array, retimed: bool) -> Array:
     """`path`, bent to meet the limits on rates too. One that was `retimed` may also have cut a corner."""
     if not course.rates.groups:
         return path
-    rows = np.flatnonzero((course.rate_margins(path) < 0).any(1)).astype(float)
+    bad = np.flatnonzero((course.rate_margins(path) < 0).any(1)).astype(float)
     if retimed and course.shapes.groups:
         at, _, blocked = _survey(course, path)
-        rows = np.concatenate([rows, at[blocked]])
-    if not len(rows):
+        bad = np.concatenate([bad, at[blocked]])
+    if not len(bad):
         return path
-    stretch, reach = Stretch(int(rows.min()), math.ceil(rows.max()), 0, len(path) - 1), 4
+    stretch, reach = Stretch(int(bad.min()), math.ceil(bad.max()), 0, len(path) - 1), 4
     while True:
-        bent, shortfall = Bend(course, path, *stretch.widened(reach), rates=True).run(path)
-        if not shortfall or stretch.widened(reach) == (0, len(path) - 1):
+        rows = stretch.widened(reach)
+        bent, shortfall = Bend(course, path, Stretch(*rows, *rows), rows, rates=True).run(path)
+        if not shortfall or rows == (0, len(path) - 1):
             return bent
         reach *= 3
 
@@ -102,7 +104,7 @@ def _survey(course: Course, path: Array) -> tuple[Array, Array, Array]:
     margins = course.margins(path, at)
     start, give = near_held(margins, at, np.flatnonzero(~course.free.any(1)))
     floor = np.where(course.linear, 0.0, course.rooms / 2)
-    return at, margins, (margins < np.where(give < 1, np.minimum(start, floor), floor)).any(1)
+    return at, margins, (margins - np.where(give < 1, np.minimum(start, floor), floor)).min(1) < 0
 
 
 def _stretches(at: Array, blocked: Array, rows: int) -> list[Stretch]:
@@ -124,17 +126,17 @@ def _stretches(at: Array, blocked: Array, rows: int) -> list[Stretch]:
 
 def _round(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> tuple[Array, float]:
     """The path with one stretch bent, and its shortfall. A graze is pushed out, and a crossing takes a detour."""
-    first, last = stretch.widened(max(3, math.ceil(0.75 * (stretch.end - stretch.start))))
+    near = stretch.widened(max(3, math.ceil(0.75 * (stretch.end - stretch.start))))
     crosses, found = _crosses(course, path, at, margins), []
     if not crosses:
-        found.append(Bend(course, path, first, last).run(path))
+        found.append(Bend(course, path, stretch, near).run(path))
     if crosses or found[0][1]:
         for guess, start, end in islice(detours(course, path, stretch, at, margins), ATTEMPTS):
-            found.append(Bend(course, path, start, end).run(guess, tighten=1 if course.arm else 2))
+            found.append(Bend(course, path, stretch, (start, end)).run(guess, tighten=1 if course.arm else 2))
             if not found[-1][1]:
                 return found[-1]
     if crosses:
-        found.append(Bend(course, path, first, last).run(path))
+        found.append(Bend(course, path, stretch, near).run(path))
     return min(found, key=lambda pair: pair[1])
 
 

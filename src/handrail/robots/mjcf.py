@@ -64,13 +64,13 @@ def _pose(element: Any) -> Array:
 def _joints(model: Any, body: int, names: list[str], kinds: dict[int, str]) -> list[Joint]:
     """The joints of one body, each leading to a link of its own, and then a fixed one that leads to the body."""
     parent, origin, joints = names[model.body_parentid[body]], _pose(model.body(body)), []
-    for j in np.flatnonzero(model.jnt_bodyid == body):
+    for j in np.flatnonzero(model.jnt_bodyid == body).tolist():
         name = _name(model, j)
         if model.jnt_type[j] not in kinds:
             raise InputError(f"{name} is a ball or a free joint, and only hinges and slides are supported")
         low, high = model.jnt_range[j].tolist() if model.jnt_limited[j] else (-math.inf, math.inf)
         joint = Joint(name, parent, f"axis of {name}", kinds[model.jnt_type[j]], axis=model.jnt_axis[j].copy())
-        origin = origin @ transform(model.jnt_pos[j]) @ joint.motion(-_rest(model, j))
+        origin = np.linalg.multi_dot([origin, transform(model.jnt_pos[j]), joint.motion(-_rest(model, j))])
         joints.append(replace(joint, origin=origin, limits=(low, high), mimic=_mimic(model, j)))
         parent, origin = joint.child, transform(-model.jnt_pos[j])
     return [*joints, Joint(f"mount of {names[body]}", parent, names[body], origin=origin)]

@@ -55,9 +55,10 @@ class Robot(Linkage):
         self._points = Points(self.chain, list(self.labels), self._spheres[counted, :3])
         above = self.chain.moves[1:] * self.chain.turns * (2 - np.eye(len(self.chain.joints)))
         self._bounds = Constants(np.abs(self.chain.mix).T, above.T, self._points.speeds().T / 8)
-        own, dropped = [], ("Self-collision is unchecked.",)
+        own: list[Constraint] = []
+        dropped: tuple[str, ...] = ("Self-collision is unchecked.",)
         if self.self_collision:
-            own, dropped = self_collision(description, self._whole, self._spheres[:, 3], self._links)  # type: ignore[assignment]
+            own, dropped = self_collision(description, self._whole, self._spheres[:, 3], self._links)
         self._constraints = [*own, *joint_limits(self.chain.free, self.speed)]
         exempt = [f"The scene's constraints leave out {', '.join(self.exempt)}."] if self.exempt else []
         self.notes = (*description.notes, *dropped, *exempt)
@@ -68,7 +69,7 @@ class Robot(Linkage):
         """Read a URDF or MJCF file. The options are the keys of a scene's `[robot]` table."""
         from handrail.robots.files import kind_of, read_robot
 
-        return read_robot(**{kind_of(Path(path)): Path(path)}, **options)
+        return read_robot(**{kind_of(Path(path)): Path(path), **options})
 
     def __repr__(self) -> str:
         return f"Robot({len(self.radii)} spheres on {', '.join(self.channels)})"
@@ -92,7 +93,7 @@ class Robot(Linkage):
         return centers.reshape(shape), self._points.jacobian(frames, centers).view(*shape, len(self.channels))
 
     def sag(self, start: Tensor, end: Tensor) -> Tensor:
-        """An eighth of a bound on the acceleration, in which each joint's part of the velocity turns with those above."""
+        """An eighth of a bound on the acceleration: each joint's part of the velocity turns with the joints above."""
         mix, above, speeds = self._bounds.like(start)
         moves = (end - start).abs() @ mix
         return (moves * (moves @ above)) @ speeds + 1e-12

@@ -31,9 +31,9 @@ class DepthCamera:
         self.pose = np.eye(4)
         self.pose[:3, :3], self.pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), eye
         pixels = np.stack([*np.meshgrid(np.arange(width), np.arange(height)), np.ones(self.shape)], -1)
-        self.rays = pixels @ (self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)).T
+        self.rays: Array = pixels @ (self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)).T
         """(row, column, 3): from the eye to a depth of 1."""
-        self._still = [part.reshape(self.shape) for part in self._cast(self.rays.reshape(-1, 3), STILL)]
+        self._still = self._cast(self.rays.reshape(-1, 3), STILL)
 
     def project(self, places: Array) -> Array:
         """The column, row and depth (..., 3) of places in the world."""
@@ -52,7 +52,7 @@ class DepthCamera:
                 max(int(row - half), 0) : max(int(row + half) + 1, 0),
                 max(int(column - half), 0) : max(int(column + half) + 1, 0),
             ] = True
-        depth, geoms = (part.copy() for part in self._still)
+        depth, geoms = self._still[0].reshape(self.shape).copy(), self._still[1].reshape(self.shape).copy()
         own, hit = self._cast(self.rays[near], 0)
         geoms[near] = np.where(own < depth[near], hit, geoms[near])
         depth[near] = np.minimum(own, depth[near])

@@ -26,7 +26,7 @@ from handrail.tasks.arm.scenes import FASTEST
 from handrail.tasks.arm.simulator import Layout, Simulator
 
 if TYPE_CHECKING:
-    from handrail.clouds import LiveCloud
+    pass
 
 STEPS, WINDOW = 10, 8
 """The denoising steps for a chunk, and the rows of it that are followed."""
@@ -76,7 +76,7 @@ class Eyes:
         drift: how far an obstacle can move before the next chunk.
     """
 
-    def __init__(self, simulator: Simulator, seed: int, drift: float = 0.0, size: tuple[int, int] = (160, 120)) -> None:
+    def __init__(self, simulator: Simulator, seed: int, drift: float, size: tuple[int, int]) -> None:
         from handrail.clouds import Camera, LiveCloud
 
         self.simulator, self.random = simulator, np.random.default_rng(seed)
@@ -93,11 +93,11 @@ class Eyes:
         )
 
     def update(self, body: Robot) -> None:
-        """Take a frame from each camera. The can may be touched, and so may the table where it stood and is to stand."""
+        """Take a frame from each camera. The can may be touched, and the table where it stood and is to stand."""
         simulator, touchable = self.simulator, []
         if (layout := simulator.layout).can is not None:
             touchable = [Box([*place[:2], 0], [0.16, 0.16, 0.01]) for place in (layout.can, layout.goal)]
-            touchable.append(Box(simulator.can, [0.05, 0.05, CAN_HEIGHT]))
+            touchable.append(Box(simulator.can, [0.07, 0.07, CAN_HEIGHT + 0.02]))
         depths = [camera.read(self.random) for camera in self.cameras]
         self.cloud.update(depths, simulator.joints, robot=body, ignore=touchable)
 
@@ -125,8 +125,10 @@ class Episode:
     def run(self, watch: Callable[["Episode"], Any] | None = None) -> "Episode":
         """Go on until the job is done, the arm hits something or the time is up. `watch` is called at each step."""
         simulator, model, generator = self.simulator, policy(self.model), torch.Generator().manual_seed(self.seed)
-        flow = model.config.objective == "flow"
-        noising = {"prediction": "flow"} if flow else {"prediction": "sample", "eta": 1.0, "clip_sample": 1.0}
+        noising: dict[str, Any] = {"prediction": "flow"}
+        if model.config.objective != "flow":
+            schedule = cosine_schedule(model.config.steps)
+            noising = {"prediction": "sample", "eta": 1.0, "clip_sample": 1.0, "alphas_cumprod": schedule}
         sampler = guard(
             self._denoise,
             self.scene,
@@ -140,9 +142,11 @@ class Episode:
             current=lambda: simulator.setpoint,
             keep_unsafe=self.keep_unsafe,
             **noising,
-            **({} if flow else {"alphas_cumprod": cosine_schedule(model.config.steps)}),
         )
         self.commanded, self.measured = [simulator.setpoint], [simulator.joints]
+        if self.eyes:  # one frame's dropouts leave holes
+            self.eyes.update(robot())
+            self.eyes.update(robot())
         carried, limit = False, SECONDS * (1 if simulator.layout.can is None else 2)
         while simulator.data.time < limit - DT / 2:
             holds = simulator.layout.can is not None and simulator.holds
@@ -197,7 +201,12 @@ class Episode:
 
 
 def attempt(
-    layout: Layout, method: str | Method, seed: int, model: str | None = None, keep_unsafe: bool = False
+    layout: Layout,
+    method: str | Method,
+    seed: int,
+    model: str | None = None,
+    keep_unsafe: bool = False,
+    size: tuple[int, int] = (160, 120),
 ) -> Episode:
     """An episode, not yet run, whose guard sees only the cameras' cloud. With `none`, nothing looks at all.
 
@@ -209,7 +218,7 @@ def attempt(
     if method == "none":
         return Episode(simulator, Scene(robot=robot(bare=True)), method, model, seed, keep_unsafe=True)
     window = 2 if moving else WINDOW
-    eyes = Eyes(simulator, seed, moving * FASTEST * (window + 1) * DT)
+    eyes = Eyes(simulator, seed, moving * FASTEST * (window + 1) * DT, size)
     return Episode(
         simulator, Scene([eyes.cloud], robot(bare=keep_unsafe)), method, model, seed, eyes, window, keep_unsafe
     )

@@ -16,7 +16,7 @@ EXTENT = [1.5] * 7 + [0.03]
 
 
 def prepare(data: Demonstrations, objective: str, batch: int) -> tuple[Model, Loss]:
-    """An untrained policy and its loss, which grows like the error itself so that millimetres at a grasp still count."""
+    """An untrained policy and its loss, which grows like the error itself so that millimetres still count."""
     if data.rows.shape[1] != (needed := 2 * len(CHANNELS) + OBSERVED):
         raise InputError(f"the data has {data.rows.shape[1]} columns, and the arm's demonstrations have {needed}")
     config = Config(NETWORK, list(CHANNELS), [-x for x in EXTENT], EXTENT, HORIZON, DT, objective, 100, task="arm")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -91,6 +92,7 @@ FAMILIES: dict[str, Callable[[Generator, Array], list[Obstacle]]] = {
 STATIC = ("post", "wall", "clutter", "elbow", "u-shape")
 
 
+@lru_cache(maxsize=1024)
 def draw(family: str, seed: int) -> Layout:
     """A solvable scene. An odd seed gives a can to fetch and place, and an even one a place to reach."""
     if family not in FAMILIES:

@@ -52,7 +52,7 @@ class Hit:
 
 
 class Simulator:
-    """Stiff joint servos, with gravity compensated and the Panda's torque limits, follow straight lines in joint space."""
+    """Stiff servos, with gravity compensated and the Panda's torque limits, follow straight lines in joint space."""
 
     def __init__(self, layout: Layout) -> None:
         self.mujoco, self.layout = require("mujoco", "arm"), layout
