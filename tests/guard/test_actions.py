@@ -113,10 +113,10 @@ def test_a_frozen_prefix_stays(method):
         guarded(start)
 
 
-@pytest.mark.parametrize("column", [0, 2])
-def test_nan_from_the_network_becomes_a_hold(column):
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (9, 1), (0, 2)])
+def test_nan_from_the_network_becomes_a_hold(row, column):
     mean = torch.nn.functional.pad(LINE, (0, 1))
-    mean[0, column] = torch.nan
+    mean[row, column] = torch.nan
     guarded = sampler(far(), mean=mean, current=[*START, 0.5])
     actions = guarded(noise(columns=3))[0]
     assert (

@@ -100,7 +100,9 @@ class Chunk:
             return sample, passed
         method = self.guard.method
         with torch.no_grad(), _full_precision(sample):
-            if len(self.lanes) == 1:
+            if isinstance(method, Path) and self.repairs_only and len(sample) == 1:
+                finished = method.repair(sample, self.lanes[0].problem, [0])
+            elif len(self.lanes) == 1:
                 finished = method.finish(sample, self.lanes[0].problem)
             else:
                 finished = torch.cat([method.finish(sample[lane.rows], lane.problem) for lane in self.lanes])
@@ -171,7 +173,7 @@ class Chunk:
         assert self.current is not None
         space, kind = self._lane(index).space(index), self.guard.actions
         start = self.current[index, : len(space.channels) if isinstance(space, ServoSpace) else None]
-        for stop in stops:
+        for stop in stops if wanted[space.first :].isfinite().all() else []:  # a broken chunk has no path to follow
             if stop - frozen > 0.1:
                 yield "brake", braked(wanted, start, kind, stop, self.window, frozen)
         yield "hold", (held := braked(wanted, start, kind, 0.0, self.window, frozen))

@@ -26,6 +26,7 @@ class ShieldedChunk(Chunk):
         assert guard.dynamics is not None
         if self.current is None or self.current.shape[1] != len(guard.dynamics.states):
             raise InputError(f"with these dynamics, current must hold {', '.join(guard.dynamics.states)}")
+        self.repairs_only = False  # a safe prediction says nothing of the rollout
         normalizer, pinned = self.units.columns(len(guard.channels), rows), self.pinned
         pinned = None if pinned is None else pinned[:, : len(guard.channels)]
         now = guard.now(scene)
@@ -53,9 +54,6 @@ class ShieldedChunk(Chunk):
         shield, state, columns, now = self._parts(index)
         report = shield.check(state, actions[index, self.window][:, columns].cpu(), now)
         return Report(**vars(report) | {"notes": (*report.notes, MODELLED)})
-
-    def _passed(self, sample: Tensor) -> list[GuardReport]:
-        return []  # a safe prediction says nothing of the rollout
 
     def _fall_back(self, sample: Tensor, index: int, cause: str, stops: list[float]) -> tuple[Tensor, GuardReport]:
         """The shield's correction or, where the actions are targets for states of the same names, the hold."""

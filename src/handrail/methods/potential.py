@@ -62,7 +62,7 @@ class PotentialField(Method):
         return torch.sigmoid(twice - (highest if isinstance(self.C, str) else self.C)) * force
 
     def step(self, step: Step, problem: Problem) -> Tensor:
-        if not problem.columns:
+        if not (problem := _obstacles(problem)).groups:
             return step.proposed
         return problem.space.added(
             step.proposed, self.scale * score_gain(step.transition) * self.score(step.sample, problem)
@@ -90,7 +90,7 @@ class CostGuidance(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         if step.denoise is None:
             raise InputError("cost guidance differentiates the network, which this host cannot call")
-        if not problem.columns:
+        if not (problem := _obstacles(problem)).groups:
             return step.proposed
         unit = _reach(problem)
         margins, gradients, movable = _linearize(step.clean, problem)
@@ -113,6 +113,12 @@ def score_gain(transition: Transition) -> float:
         return variance
     source, gain = transition.source, transition.clean_gain
     return source.noise**2 * gain / max(source.signal, gain, 1e-30)
+
+
+def _obstacles(problem: Problem) -> Problem:
+    """Without a robot's own limits, or a gripper near its stop would keep the gate open."""
+    kept = [i for i, group in enumerate(problem.groups) if not group.shape.quiet]
+    return problem if len(kept) == len(problem.groups) else problem.only(kept)
 
 
 def _reach(problem: Problem) -> float:
