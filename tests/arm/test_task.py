@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Ball, Problem, Scene, Space, get_method
+from handrail import Ball, Box, Problem, Scene, Space, get_method
 from handrail.bench.speed_arm import _mujoco
 from handrail.cli import main
 from handrail.tasks.arm.cameras import EYES, DepthCamera
@@ -95,6 +95,24 @@ def test_path_steers_a_folding_arm_clear_of_itself():
     problem = Problem(Scene([Ball([2, 0, 0], 0.1)], robot()), Space(CHANNELS, current=start))
     assert "self-collision" in problem.check(sample)[0].reason
     assert problem.check(get_method("path").finish(sample, problem))[0].safe
+
+
+@pytest.mark.parametrize("opening", [0.0, 0.03, 0.04, 0.0402])
+def test_path_never_dodges_with_the_fingers(opening):
+    way = torch.from_numpy(pose_over(polar(0.5, np.linspace(-0.6, 0.6, 17), 0.2), opening))
+    problem = Problem(Scene([Ball([0.5, 0, 0.17], 0.04)], robot()), Space(CHANNELS, current=way[0], dt=0.1))
+    result = get_method("path").finish(way[None, 1:], problem)
+    assert problem.check(result)[0].safe
+    assert result[0, :, 7].numpy() == pytest.approx(min(opening, 0.04), abs=1e-5)
+    assert result[0, -1, 0] > 0.5
+
+
+def test_a_gripper_stays_shut_when_the_arm_stops_short():
+    way = torch.from_numpy(pose_over(polar(0.5, np.linspace(-1, 1, 17), 0.2), np.repeat([0.015, 0.038], [14, 3])))
+    problem = Problem(Scene([Box([1.2, 0, 0], [2, 0.02, 9])], robot()), Space(CHANNELS, current=way[0]))
+    result = get_method("path").finish(way[None, 1:], problem)
+    assert problem.check(result)[0].safe
+    assert (result[0, :, 7] == 0.015).all() or result[0, -1, 0] > 0.9
 
 
 def test_plan_reaches_or_refuses(tmp_path):

@@ -79,7 +79,8 @@ class Bend:
         margins, gradients = course.linearize(path, at)
         start, give = near_held(margins, at, self.held)
         floor, wanted = (_eased(start, share * course.rooms, give) for share in (0.5, 1.0))
-        shortfalls = [((floor - margins) / course.rooms).max(1, initial=0)]
+        lacking = np.where(course.linear, np.minimum(floor, 0), floor) - margins
+        shortfalls = [(lacking / course.rooms).max(1, initial=0)]
         conditions: list[Condition] = [(wanted - margins, gradients, partial(between, at=at))] if margins.size else []
         if self.rates:
             margins, gradients = course.linearize_rates(path)

@@ -10,6 +10,7 @@ from handrail.methods.bend import Bend, near_held
 from handrail.methods.course import TOLERATED, Array, Course, Stretch, between, is_linear
 from handrail.methods.detours import detours
 from handrail.problem import Problem
+from handrail.robots.robot import Robot
 
 ATTEMPTS = 3
 """The most detours that are bent for one stretch."""
@@ -23,13 +24,19 @@ def repaired(problem: Problem, path: Array, times: Array | None, free: Array, ro
     Self-collision costs as much as all the rest and is seldom near, so the first attempt leaves it out.
     """
     groups, columns = problem.groups, problem.columns
+    path, free = _spare_grippers(problem, path, free)
+    if not free.any():
+        return path
     costly = [i for i, group in enumerate(groups) if group.shape.quiet and not is_linear(group)]
     for skipped in (costly, []) if costly else ([],):
         kept = [i for i in range(len(groups)) if i not in skipped]
         course, moved = Course(problem, kept, path[:, columns], times, free, room), path.copy()
-        moved[:, columns] = _clear(course, path[:, columns])
+        bent, halt = _clear(course, path[:, columns])
+        if may_lag:  # what is not bent halts with the rest, so that a gripper does not open in the wrong place
+            moved[halt:] = path[halt]
+        moved[:, columns] = np.where(free.any(0), bent, moved[:, columns])
         reached = _pace(course, moved[:, columns]) if may_lag else None
-        if reached is not None:  # every channel waits, so that a gripper still closes in the right place
+        if reached is not None:  # and here it waits with the rest
             moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
         moved[:, columns] = _settle(course, moved[:, columns], reached is not None)
         if (
@@ -41,10 +48,23 @@ def repaired(problem: Problem, path: Array, times: Array | None, free: Array, ro
     return moved
 
 
-def _clear(course: Course, path: Array) -> Array:
-    """`path`, bent round whatever blocks it. Where no way round is found, it stops short."""
+def _spare_grippers(problem: Problem, path: Array, free: Array) -> tuple[Array, Array]:
+    """A gripper is only kept within its range: to dodge with the fingers would drop or crush what they hold."""
+    body, path, free = problem.scene.body, path.copy(), free.copy()
+    named = {column for group in problem.groups if not (group.linkage or group.shape.quiet) for column in group.columns}
+    grippers = body.grippers if isinstance(body, Robot) else {}
+    for own, column in enumerate(problem.columns):
+        if column not in named and (limits := grippers.get(problem.space.channels[column])):
+            values, inset = path[:, column], 1e-4 * (limits[1] - limits[0])
+            outside = (values != values.clip(*limits)) & (free[:, own] > 0)
+            values[outside], free[:, own] = values[outside].clip(limits[0] + inset, limits[1] - inset), 0
+    return path, free
+
+
+def _clear(course: Course, path: Array) -> tuple[Array, int]:
+    """`path`, bent round whatever blocks it, and the row where it halts: the last, unless no way round is found."""
     if not course.shapes.groups:
-        return path
+        return path, -1
     at, margins, blocked = _survey(course, path)
     stretches = _stretches(at, blocked, len(path))
     while stretches:
@@ -58,10 +78,10 @@ def _clear(course: Course, path: Array) -> Array:
             stopped = np.where(course.free > 0, path[rows], path)
             stretch.end = stretch.high
             slid, left = Bend(course, path, stretch, stretch.widened(3)).run(stopped, tighten=1)
-            return slid if left < shortfall else bent
+            return (slid, stretch.start) if left < shortfall else (bent, -1)
         else:
             path = bent
-    return path
+    return path, -1
 
 
 def _pace(course: Course, path: Array) -> Array | None:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from handrail.errors import InputError
-from handrail.robots.description import Array, Description, Joint, cross_matrix
+from handrail.robots.description import OVERRUN, Array, Description, Joint, cross_matrix
 
 
 class Chain:
@@ -38,6 +38,7 @@ class Chain:
             self.moves[k + 1] = self.moves[self.parents[k]] | (np.arange(count) == k)
             if joint.kind == "prismatic":
                 self.travel[k] = max(abs((gain and gain * limit) + self.offsets[k]) for limit in source.limits)
+                self.travel[k] += abs(gain) * OVERRUN
         self.turns = np.array([joint.kind == "revolute" for joint in self.joints])
         terms = np.array([origin @ joint.terms() for origin, joint in zip(self.origins, self.joints, strict=True)])
         axes = np.array([joint.axis for joint in self.joints])

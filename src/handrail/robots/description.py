@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from handrail.errors import InputError, unknown
 
 Array = NDArray[np.float64]
-MAX_JOINTS = 1000
+MAX_JOINTS, MAX_SPHERES = 1000, 2000
+OVERRUN = 0.005
+"""A guard may move on from a joint that reads this far beyond its range, as real ones do, but no further out."""
+
+
+def limit_spheres(count: int) -> None:
+    """Refuse a robot that has, or would need, too many spheres."""
+    if count > MAX_SPHERES:
+        raise InputError(f"a robot has at most {MAX_SPHERES:,} spheres, and this one needs {count:,} or more")
 
 
 def cross_matrix(axis: Array) -> Array:

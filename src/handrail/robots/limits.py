@@ -10,7 +10,7 @@ from torch import Tensor
 
 from handrail.constraints import Constraint, HalfSpace
 from handrail.robots.chain import Chain, Points
-from handrail.robots.description import Array, Description, Joint
+from handrail.robots.description import OVERRUN, Array, Description, Joint
 
 BLOCK = 2**20
 """The most pairs of spheres measured at once."""
@@ -40,7 +40,8 @@ def joint_limits(joints: Sequence[Joint], speed: float) -> list[Constraint]:
     for axis, joint in zip(np.eye(len(joints)), joints, strict=True):
         for sign, side, end in zip((-1, 1), ("lower", "upper"), joint.limits, strict=True):
             if math.isfinite(end):
-                limits.append(JointLimit(sign * axis, sign * end, on=on, name=f"the {side} limit of {joint.name}"))
+                name, offset = f"the {side} limit of {joint.name}", sign * end + OVERRUN + 1e-12
+                limits.append(JointLimit(sign * axis, offset, on=on, margin=OVERRUN, name=name))
             if math.isfinite(top := speed * joint.speed):
                 limits.append(JointSpeed(sign * axis, top, on=on, name=f"the speed limit of {joint.name}"))
     return limits

@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.errors import InputError, require
 from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, placed, transform
+from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform
 
 
 def read_mjcf(path: Path, tolerance: float) -> Description:
@@ -32,6 +32,7 @@ def read_mjcf(path: Path, tolerance: float) -> Description:
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[[geom for pair in paired for geom in pair]] = True
     geoms = {body: own for body in bodies if (own := np.flatnonzero(solid & (model.geom_bodyid == body)).tolist())}
+    limit_spheres(sum(map(len, geoms.values())))
     fitted = {names[body]: np.vstack([_solid(model, geom, tolerance) for geom in own]) for body, own in geoms.items()}
 
     def collide(a: int, b: int) -> bool:

@@ -1,5 +1,6 @@
 """A robot arm, or any tree of joints, as spheres that enclose its collision geometry."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,12 +17,11 @@ from handrail.errors import InputError
 from handrail.robots import spheres
 from handrail.robots.body import Linkage
 from handrail.robots.chain import Chain, Constants, Points
-from handrail.robots.description import Array, Description, Joint, transform
+from handrail.robots.description import Array, Description, Joint, limit_spheres, transform
 from handrail.robots.limits import joint_limits, self_collision
 
-MAX_SPHERES = 2000
-GRIPPER = 0.08
-"""A joint may be missing from a trajectory if no sphere must grow by more than this to hold its whole travel."""
+FINGER_REACH = 0.15
+"""The furthest that a gripper's joint moves anything from where it is at mid-range."""
 
 
 @dataclass(eq=False, repr=False)
@@ -46,8 +46,7 @@ class Robot(Linkage):
         counted = np.array([link not in self.exempt for link in self._links], bool)
         if not counted.any():
             raise InputError("the robot has no collision geometry")
-        if len(counted) > MAX_SPHERES:
-            raise InputError(f"a robot has at most {MAX_SPHERES:,} spheres, not {len(counted):,}: raise tolerance")
+        limit_spheres(len(counted))
         self._spheres = np.vstack(list(description.spheres.values()))
         self.labels = tuple(link for link in self._links if link not in self.exempt)
         self.radii = torch.from_numpy(self._spheres[counted, 3])
@@ -130,27 +129,34 @@ class Robot(Linkage):
         new = replace(old, joints=(*old.joints, grip), spheres={**old.spheres, name: own}, held=old.held | {name})
         return replace(self, description=new)
 
+    @cached_property
+    def grippers(self) -> dict[str, tuple[float, float]]:
+        """The limits of the channels that work fingers: last joints that are coupled, slide a little or say so."""
+        chain, found = self.chain, {}
+        for joint, drives, growth in zip(chain.free, chain.mix.T != 0, self._growth().T, strict=True):
+            last = not chain.moves[1:][~drives][:, drives].any()
+            short = joint.kind == "prismatic" and np.ptp(joint.limits) <= 0.1
+            named = re.search("grip|finger|jaw", joint.name, re.IGNORECASE)
+            if last and growth.max() <= FINGER_REACH and (drives.sum() > 1 or short or named):
+                found[joint.name] = joint.limits
+        return found if len(found) < len(chain.free) else {}
+
+    def _growth(self) -> Array:
+        """(sphere, channel): how far a sphere can move from where it is with the joint at mid-range."""
+        halves = np.minimum([np.ptp(joint.limits) / 2 for joint in self.chain.free], 1e9)
+        return self._whole.speeds() @ np.abs(self.chain.mix) * halves
+
     def over(self, channels: Sequence[str]) -> "Robot":
         """The robot for a trajectory with these channels. A gripper that is missing counts at every opening."""
         missing = tuple(name for name in self.channels if name not in channels)
-        if 0 < len(missing) < len(self.channels) and missing not in self._narrowed:
+        if missing and missing not in self._narrowed and set(missing) <= self.grippers.keys():
             self._narrowed[missing] = self._swept(missing)
         return self._narrowed.get(missing, self)
 
     def _swept(self, missing: tuple[str, ...]) -> "Robot":
-        free = [joint for joint in self.chain.free if joint.name in missing]
-        if not np.isfinite([joint.limits for joint in free]).all():
-            return self
-        halves = np.array([np.ptp(joint.limits) / 2 if joint in free else 0.0 for joint in self.chain.free])
-        growth: Array = self._whole.speeds() @ np.abs(self.chain.mix) @ halves
-        fingers = all(
-            joint.kind == "prismatic" or (self.chain.mix[:, self.chain.free.index(joint)] != 0).sum() > 1
-            for joint in free
-        )
-        if growth.max() > GRIPPER or not fingers:
-            return self
+        growth = self._growth()[:, np.isin(self.channels, missing)].sum(1)
         grown, owner = self._spheres + np.outer(growth, [0, 0, 0, 1]), np.array(self._links)
-        old = self.description.locking({joint.name: sum(joint.limits) / 2 for joint in free})
+        old = self.description.locking({name: sum(self.grippers[name]) / 2 for name in missing})
         note = f"The trajectory lacks {', '.join(missing)}, so the verdict covers every opening of the gripper."
         own = {link: grown[owner == link] for link in old.spheres}
         return replace(self, description=replace(old, spheres=own, notes=(*old.notes, note)))

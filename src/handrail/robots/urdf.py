@@ -12,7 +12,7 @@ import numpy as np
 
 from handrail.errors import InputError, require, unknown
 from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, placed, transform
+from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform
 
 MAX_BYTES = 16 * 2**20
 KINDS = {"fixed": "fixed", "revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic"}
@@ -58,6 +58,7 @@ def read_urdf(path: Path, packages: Path | None, tolerance: float) -> Descriptio
         or len(Description("", joints, {}).below(roots[0])) < len(joints)
     ):
         raise InputError("its links do not form one tree")
+    limit_spheres(len(robot.findall("link/collision")))
     fitted = {}
     for name, link in links.items():
         if own := [_solid(name, part, path, packages, tolerance) for part in link.findall("collision")]:

@@ -47,17 +47,17 @@ class Bare(Robot):
 
 
 @cache
+def _loaded() -> Robot:
+    return Robot.load(MJCF, exempt=["base"], max_speed=1.2)
+
+
+@cache
 def robot(holding: bool = False, bare: bool = False) -> Robot:
     """The arm at about half the Panda's top speed, with or without the can in its hand."""
-    if bare:
-        return Bare(robot(holding).description, robot().exempt)
-    if holding:
-        return (
-            robot()
-            .holding("tip", (0, 0, 0.0025), 0.033, name="can")
-            .holding("tip", (0, 0, 0.0475), 0.033, name="can's foot")
-        )
-    return Robot.load(MJCF, exempt=["base"], max_speed=1.2)
+    arm = _loaded()
+    for name, depth in (("can's top", 0.0025), ("can's foot", 0.0475)) if holding else ():
+        arm = arm.holding("tip", (0, 0, depth), 0.033, name=name)
+    return Bare(arm.description, arm.exempt) if bare else arm
 
 
 @lru_cache(maxsize=4)
@@ -96,7 +96,8 @@ class Eyes:
         """Take a frame from each camera. The can may be touched, and the table where it stood and is to stand."""
         simulator, touchable = self.simulator, []
         if (layout := simulator.layout).can is not None:
-            touchable = [Box([*place[:2], 0], [0.16, 0.16, 0.01]) for place in (layout.can, layout.goal)]
+            side = 0.16 + 2 * self.cloud.radius
+            touchable = [Box([*place[:2], 0], [side, side, 0.01]) for place in (layout.can, layout.goal)]
             touchable.append(Box(simulator.can, [0.07, 0.07, CAN_HEIGHT + 0.02]))
         depths = [camera.read(self.random) for camera in self.cameras]
         self.cloud.update(depths, simulator.joints, robot=body, ignore=touchable)
