@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
     from handrail.hosts.guard import guard
+    from handrail.hosts.poses import PoseGuard
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
     from handrail.methods.rollout import Shield
@@ -37,6 +38,7 @@ _HOMES = {
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "hosts.guard": "guard",
+    "hosts.poses": "PoseGuard",
     "methods": "get_method",
     "methods.base": "Method Step",
     "methods.rollout": "Shield",

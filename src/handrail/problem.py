@@ -30,6 +30,7 @@ class Problem:
         self.groups = self.checker.groups
         self.columns = sorted({column for group in self.groups for column in group.columns})
         self.orders = [group.shape.order for group in self.groups for _ in range(group.padding.numel())]
+        self._timed = any(group.timed for group in self.groups)
         self._cast: dict[tuple[torch.dtype, torch.device], list[Group]] = {}
         self._subsets: dict[tuple[int, ...], Problem] = {}
         self._free: dict[tuple[torch.dtype, torch.device, int], tuple[Tensor, Tensor]] = {}
@@ -73,6 +74,10 @@ class Problem:
         if len(pairs) < 2:
             return pairs[0] if pairs else (states[..., :0], states[..., :0, None][..., :0])
         return torch.cat([value for value, _ in pairs], -1), torch.cat([gradient for _, gradient in pairs], -2)
+
+    def clock(self, states: Tensor) -> Tensor | None:
+        """The times of a sample's rows, if any constraint needs them."""
+        return self.space.times(states.shape[1], states.device) if self._timed else None
 
     def read(self, states: Tensor) -> Tensor:
         """The `columns` of `states`."""

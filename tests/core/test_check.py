@@ -5,17 +5,11 @@ import pytest
 import torch
 from oracle import trial
 
-from handrail import Acceleration, Ball, Box, Disc, Function, Grid, InputError, Limit, Scene, Speed, check
+from handrail import Acceleration, Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Limit, Scene, Speed, check
 from handrail.checking import Checker, search
 from handrail.robots.body import Linkage
 
 ACROSS = [[-1.0, 0.0], [1.0, 0.0]]
-
-
-@pytest.mark.parametrize("block", range(4))
-def test_random_cases_agree_with_dense_sampling(block):
-    verdicts = [trial(seed).safe for seed in range(150 * block, 150 * block + 150)]
-    assert 15 < sum(verdicts) < 135
 
 
 def test_report_gives_clearance_constraint_and_place():
@@ -55,6 +49,7 @@ def test_a_limit_holds_up_to_its_very_value():
 def test_what_rounding_could_hide_is_not_called_safe():
     report = check(Scene([Ball([0.1, 0.3], 1e-3)]), [[-1e14, -3e14], [1e14, 3e14]])
     assert not report.safe
+    assert not check(Scene([HalfSpace([1, 1], 1.0)]), [[1.0, 1e-17]]).safe
 
 
 def test_a_single_row_and_an_empty_scene():
@@ -66,6 +61,25 @@ def test_long_motions_are_checked_across_their_blocks(monkeypatch):
     monkeypatch.setattr(search, "BLOCK", 8)
     rows = np.column_stack([np.arange(40.0), np.zeros(40)])
     assert not any(check(Scene([Ball([x + 0.5, 0], 0.1)]), rows).safe for x in range(39))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ruling_out_stretches_changes_no_verdict(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    rows = random.normal(0, 0.02, (2500, 2)).cumsum(0)
+    rows[1234] += random.normal(0, 1, 2)
+    scene = Scene([Ball(random.normal(0, 2, 2), 0.05, velocity=[0.1, 0] if i < 1 else None) for i in range(8)])
+    monkeypatch.setattr(search, "MANY", 0)
+    quick = check(scene, rows, times=0.01)
+    monkeypatch.setattr(search, "MANY", math.inf)
+    plain = check(scene, rows, times=0.01)
+    assert (quick.safe, quick.clearance) == (plain.safe, pytest.approx(plain.clearance, abs=1e-4))
+
+
+def test_one_stray_row_in_a_long_motion_is_found():
+    rows = np.column_stack([np.linspace(0, 1, 20_000), np.zeros(20_000)])
+    rows[12_345, 1] = 9
+    assert not check(Scene([Box([0.6, 5], [1, 1e-6])]), rows).safe
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
@@ -80,6 +94,10 @@ def test_a_function_needs_a_bound_and_real_values():
     assert check(Scene([Function(lambda p: p[..., 0] + 5, 1)]), ACROSS).safe
     hole = Function(lambda p: (p[..., 0].abs() - 0.5).sqrt() + 0.1, 10)
     assert "NaN" in check(Scene([Ball([0, 1], 0.1), hole]), ACROSS).reason
+
+
+def test_a_dip_as_steep_as_the_bound_allows_is_found():
+    assert not check(Scene([Function(lambda p: p[..., 0].abs() - 0.01, 1)]), [[-1.0, 0], [1.1, 0]]).safe
 
 
 def test_a_verdict_still_open_when_the_budget_ends_is_unsafe():
@@ -163,3 +181,9 @@ def test_half_precision_does_not_weaken_a_verdict():
 def test_bad_input_names_its_cause(rows, options, cause):
     with pytest.raises(InputError, match=cause):
         check(Scene([Ball([0, 0], 1)]), rows, **options)
+
+
+@pytest.mark.parametrize("block", range(4))
+def test_random_cases_agree_with_dense_sampling(block):
+    verdicts = [trial(seed).safe for seed in range(150 * block, 150 * block + 150)]
+    assert 15 < sum(verdicts) < 135

@@ -153,5 +153,5 @@ def test_bench_scenes_runs_every_method_on_a_flow(here):
 
 def test_bench_speed(here):
     assert main(["bench", "speed", "--quick", "--only", "planner", "barrier", "check", "--out", "out"]) == 0
-    assert any("ros-cf plan" in row.get("Ratio", "") for row in table(here / "out/speed-planner.json"))
+    assert any("ros-cf plan" in str(row.get("Ratio")) for row in table(here / "out/speed-planner.json"))
     assert all(row["DAQP / QP"] > 0 for row in table(here / "out/speed-barrier.json"))

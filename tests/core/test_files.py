@@ -1,6 +1,8 @@
 import json
 import random
+import tomllib
 
+import jsonschema
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,8 @@ from PIL import Image
 
 from handrail import Ball, InputError, Limit, Scene, Trajectory, check
 from handrail.io.maps import read_map
+from handrail.io.scene import KEYS
+from handrail.io.schema import FILE, schema
 from handrail.io.table import read_trajectory, write_trajectory
 
 SCENE = Scene([Ball([0, 0], 1)])
@@ -83,8 +87,6 @@ def test_a_written_trajectory_keeps_every_digit_and_runs_no_formula(tmp_path):
 
 
 def test_a_scene_in_toml_and_in_json(tmp_path):
-    import tomllib
-
     for path in (
         write(tmp_path, "a.toml", "\ufeff" + TOML),
         write(tmp_path, "a.json", json.dumps(tomllib.loads(TOML))),
@@ -197,3 +199,14 @@ def test_any_value_under_any_key_is_read_or_refused():
         except InputError:
             refused += 1
     assert len(scenes) / 2 < refused < len(scenes)
+
+
+def test_the_shipped_schema_is_current_and_agrees_with_the_reader():
+    stored = json.loads(FILE.read_text())
+    assert stored == schema(), "run python -m handrail.io.schema"
+    assert tuple(stored["properties"]) == KEYS
+    validator = jsonschema.Draft202012Validator(stored)
+    assert validator.is_valid(tomllib.loads(TOML))
+    assert not any(
+        validator.is_valid(tomllib.loads(TOML.replace(*edit))) for edit in [("center", "centre"), ("0.3", "'a'")]
+    )

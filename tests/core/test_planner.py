@@ -89,7 +89,7 @@ def test_a_seed_repeats():
         [Ball([2.8, 5.5], 0.15, velocity=[0, -1])],
         [Ball([2.8, 9.8], 0.2, velocity=[0, -1])],
     ],
-    ids=["concave", "overlapping", "gap", "slalom", "function", "speed", "limit", "acceleration", "action", "ball", "gate", "head-on", "over-the-goal"],
+    ids=lambda constraints: "-".join(item.kind + "(moving)" * bool(item.track) for item in constraints),
 )
 def test_hard_obstacles_and_limits(constraints):
     solved(maze(*constraints))
@@ -166,4 +166,4 @@ def test_a_plan_without_a_goal_keeps_its_shape_and_timing():
     assert bent.safe
     assert torch.equal(bent.trajectory.times, unguided.times)
     assert 0.1 < (bent.trajectory.rows - unguided.rows).abs().max() < 0.2
-    assert Planner(model, budget=4).plan(Scene([Speed(min=50)], start=[0, 0, -1])).status == "refused"
+    assert Planner(model, budget=4).plan(Scene([Speed(min=50), Speed(max=1)], start=[0, 0, -1])).status == "refused"

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail.methods.qp import Status, solve
+from handrail.methods.qp import RECORDED_ROWS, Status, _any_rows, solve
 
 
 def outside(rows, bounds, relax):
@@ -15,15 +15,21 @@ def outside(rows, bounds, relax):
 
 
 @pytest.mark.parametrize("relax", [0.0, 0.3, 100.0])
-@pytest.mark.parametrize(("count", "dimension"), [(1, 2), (2, 1), (2, 2), (2, 3), (5, 2), (12, 7), (60, 3)])
-def test_agrees_with_an_outside_solver(count, dimension, relax):
+@pytest.mark.parametrize(
+    ("count", "dimension"), [(1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (5, 2), (8, 7), (12, 7), (60, 3)]
+)
+def test_agrees_with_an_outside_solver(count, dimension, relax, monkeypatch):
     random = np.random.default_rng(count * dimension)
     rows = random.normal(size=(120, count, dimension)) * 10 ** random.uniform(-1, 1, (120, count, 1))
     inside = random.normal(size=(120, dimension, 1))
     bounds = (rows @ inside)[..., 0] - random.exponential(size=(120, count))
     bounds[::4] = random.normal(size=(30, count))
-    for closed_form in (False, True):
-        solution = solve(torch.from_numpy(rows), torch.from_numpy(bounds), relax, closed_form)
+    tensors = torch.from_numpy(rows), torch.from_numpy(bounds)
+    with monkeypatch.context() as as_on_cuda:
+        as_on_cuda.setattr("handrail.methods.qp._library", lambda like: torch)
+        on_torch = solve(*tensors, relax)
+    general = [_any_rows(*tensors, relax**2, fixed) for fixed in (False, count <= RECORDED_ROWS)]
+    for solution in (solve(*tensors, relax), on_torch, *general):
         for a, b, u, status in zip(rows, bounds, *solution, strict=True):
             expected = outside(a, b, relax)
             assert status == (Status.CONTRADICTORY if expected is None else Status.SOLVED)
@@ -32,7 +38,6 @@ def test_agrees_with_an_outside_solver(count, dimension, relax):
                 np.testing.assert_allclose(u, expected, atol=1e-6, rtol=1e-7)
 
 
-@pytest.mark.parametrize("closed_form", [False, True])
 @pytest.mark.parametrize(
     ("rows", "bounds", "answer", "status"),
     [
@@ -48,8 +53,8 @@ def test_agrees_with_an_outside_solver(count, dimension, relax):
         ([[1, 0], [0, 1]], [np.nan, 2], [0, 2], Status.NOT_FINITE),
     ],
 )
-def test_zero_parallel_and_contradictory_rows(rows, bounds, answer, status, closed_form):
-    solution = solve(torch.tensor([rows]).double(), torch.tensor([bounds]).double(), closed_form=closed_form)
+def test_zero_parallel_and_contradictory_rows(rows, bounds, answer, status):
+    solution = solve(torch.tensor([rows]).double(), torch.tensor([bounds]).double())
     assert solution.status.item() == status
     np.testing.assert_allclose(solution.u[0], answer, atol=1e-5)
 

@@ -75,7 +75,7 @@ def test_torchrun_averages_the_batches_of_two_processes(data, tmp_path):
             sum(loss(model, torch.Generator().manual_seed(2 * generator.initial_seed() + rank)) for rank in (0, 1)) / 2
         )
 
-    train(model, both, Recipe(steps=3), tmp_path / "one")
+    train(model, both, Recipe(steps=3, rate=3e-3), tmp_path / "one")
     a, b = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
     assert torch.cat([(a[key] - b[key]).abs().flatten() for key in a]).mean() < 1e-6
 

@@ -27,7 +27,7 @@ FORECAST = 1.0
 RESTING = 1e-3
 """Below this speed the robot counts as stopped."""
 NOTES = (
-    f"Each ball rolls to and fro along 3 or 4 cells of the shortest route. The robot knows the next {FORECAST:g} s of it.",
+    f"Each ball patrols 3 or 4 cells of the shortest route. The robot knows the next {FORECAST:g} s of it.",
     "`once` follows its first plan. Hit at rest: a ball rolled into the stopped robot, at the goal too.",
 )
 

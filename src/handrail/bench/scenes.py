@@ -19,7 +19,7 @@ BATCH = 20
 NOTES = (
     "Solved: called safe, at the goal when executed, and nothing touched. Score: over nudge and detour, a refusal 0.",
     "Sealed: the share refused or marked unsafe, and the slowest answer. Times are on one thread.",
-    "False safe: called safe, and torn or crossing something. Touches: called safe, and touches something when executed.",
+    "Of the plans called safe: False safe are torn or cross something, and Touches touch something when executed.",
 )
 
 

@@ -88,9 +88,7 @@ def rows(quick: bool) -> list[Row]:
             qps = qp_of(step, problem)
             ours = seconds(solve, *qps)
             row: Row = {"Batch": batch, "Horizon": horizon, "Constraints": count}
-            row |= {
-                f"{name} step, ms": 1e3 * seconds(get_method(name).step, step, problem) for name in ("ros", "ros-cf")
-            }
+            row["ros step, ms"] = 1e3 * seconds(get_method("ros").step, step, problem)
             row["Its QP, ms"] = 1e3 * ours
             for name, peer in (("qpth", qpth(*qps)), ("DAQP", daqp(*qps))):
                 row[f"{name} / QP"] = seconds(peer) / ours if peer else None

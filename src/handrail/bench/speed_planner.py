@@ -49,19 +49,21 @@ def rows(quick: bool, model: str | None = None) -> list[Row]:
     whole = {name: Planner(network, method, steps).plan(scene).seconds for name, method in methods.items()}
     for hook in hooks:
         hook.remove()
-    peers = [qpth(*qp_of(*seen)) for seen in methods["ros"].seen[:: steps // 4]]
+    some = methods["ros"].seen[steps // 8 :: steps // 4]
     with torch.inference_mode():
+        alone = mean(seconds(methods["ros"].inner.step, *seen) for seen in some)
+        peers = [qpth(*qp_of(*seen)) for seen in some]
         peer = mean(seconds(call) for call in peers if call) if all(peers) else None
-    table: list[Row] = [{"What": f"the network of {model or 'maze-large'}, one step", "ms": 1e3 * median(forward)}]
-    table.append(
-        {"What": "qpth, one step's QPs", "ms": peer and 1e3 * peer, "Ratio": None if peer else "needs qpth and cvxpy"}
-    )
+    against = f"{peer / alone:.0f} x faster than qpth" if peer else "install qpth and cvxpy to compare"
+    table: list[Row] = [
+        {"What": "qpth on one step's QPs, repeated", "ms": peer and 1e3 * peer},
+        {"What": "the whole barrier step, repeated", "ms": 1e3 * alone, "Ratio": against},
+        {"What": f"the network of {model or 'maze-large'}, inside a plan", "ms": 1e3 * median(forward)},
+    ]
     for name, method in methods.items():
         own = median(method.times)
-        ratio = f"adds {own / median(forward):.1%} to the network" + (
-            f"; {peer / own:.0f} x faster than qpth" if peer else ""
-        )
-        table.append({"What": f"{name}, one barrier step", "ms": 1e3 * own, "Ratio": ratio})
+        ratio = f"adds {own / median(forward):.1%} to the network"
+        table.append({"What": f"the step of {name}, inside a plan", "ms": 1e3 * own, "Ratio": ratio})
     table.append({"What": f"ros-cf, a checked plan of {steps} steps", "ms": 1e3 * whole["ros-cf"]})
     for name in dict.fromkeys([model or "maze-large", "maze-large"]):
         planner = Planner(name)

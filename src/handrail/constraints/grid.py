@@ -11,6 +11,7 @@ from handrail import validate
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 from handrail.floorplan import FloorPlan
+from handrail.tracing import recording
 
 MAX_CELLS = 100_000_000
 FEW = 6
@@ -83,7 +84,7 @@ class Grid(Constraint):
             kept = (nearest <= reach[key]) & (bucket * width < np.add(cells.shape, 2)).all(1)
             bucket, member, side, key = bucket[kept], member[kept], side[kept], key[kept]
         sizes = np.bincount(key, minlength=2 * count**2)
-        self.width, self.count = width, count
+        self.width, self.count, self.longest = width, count, int(sizes.max())
         self.first, self.sizes = torch.from_numpy(sizes.cumsum() - sizes), torch.from_numpy(sizes)
         ordered = member[key.argsort(kind="stable")]
         self.boxes = torch.from_numpy(np.concatenate([center - half, center + half], 1)[ordered])
@@ -95,7 +96,8 @@ class Grid(Constraint):
         inside = self.padded[x * (self.floor.blocked.shape[1] + 2) + y]
         key = (x // self.width * self.count + y // self.width) * 2 + inside
         sizes = self.sizes[key]
-        slots = torch.arange(int(sizes.max()) if len(key) else 1, device=key.device).minimum(sizes[:, None] - 1)
+        longest = self.longest if recording() or not len(key) else int(sizes.max())
+        slots = torch.arange(longest, device=key.device).minimum(sizes[:, None] - 1)
         boxes = self.boxes[slots + self.first[key, None]]
         away = local[:, None] - local[:, None].clamp(boxes[..., :2], boxes[..., 2:])
         length, nearest = torch.hypot(away[..., 0], away[..., 1]).min(1)

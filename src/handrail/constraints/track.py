@@ -37,6 +37,11 @@ class Track:
             raise InputError("the times of a track must increase")
         return cls(rows[:, 0].contiguous(), rows[:, 1:] - (0 if center is None else center))
 
+    @property
+    def speed(self) -> float:
+        """The most that it moves along an axis in a second."""
+        return float((self.offsets.diff(dim=0).abs() / self.times.diff()[:, None]).max())
+
     def at(self, times: Tensor) -> Tensor:
         """The displacement (..., dimension) at `times` (...), in their dtype."""
         knots, offsets = self.times.to(times), self.offsets.to(times)

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "path": ("path:Path", {}),
     "ros": ("barrier:Robust", {}),
-    "ros-cf": ("barrier:Robust", {"closed_form": True}),
+    "ros-cf": ("barrier:Robust", {}),
     "res": ("barrier:Relaxed", {}),
-    "res-cf": ("barrier:Relaxed", {"closed_form": True}),
+    "res-cf": ("barrier:Relaxed", {}),
     "tvs": ("barrier:TimeVarying", {}),
-    "tvs-cf": ("barrier:TimeVarying", {"closed_form": True}),
+    "tvs-cf": ("barrier:TimeVarying", {}),
     "res-l10": ("barrier:Relaxed", {"last": 10}),
     "finite-time": ("barrier:FiniteTime", {}),
     "apf": ("potential:PotentialField", {}),
@@ -27,7 +27,8 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "invode": ("baselines:InvariantOde", {}),
     "none": ("base:Method", {}),
 }
-"""Each name's class, under this package, and its settings."""
+"""Each name's class, under this package, and its settings. The QP takes the closed form wherever there is
+one, so a `-cf` name is the same method as the plain one."""
 
 
 def get_method(method: "str | Method", **options: Any) -> "Method":

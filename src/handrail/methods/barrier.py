@@ -24,7 +24,6 @@ class Robust(Method):
 
     alpha: float = 1.0
     lowered: float = 0.01
-    closed_form: bool = False
     last: int | None = None
     """Act only in this many final steps."""
 
@@ -41,17 +40,20 @@ class Robust(Method):
             return step.proposed
         space = problem.space
         before, after = space.states(step.sample), space.states(step.proposed)
-        times, scale = space.times(before.shape[1], before.device), problem.freedom(before)
         size = max(1, BLOCK // (before.shape[1] * len(problem.orders)))
-        shifts = []
-        for states, move in zip(before.split(size), problem.read(after - before).split(size), strict=True):
-            h, gradient = problem.linearize(states, times, barrier=True)
-            wanted = self.floor(h - self.lowered, step) - (gradient * move[..., None, :]).sum(-1)
-            wanted = wanted.masked_fill(problem.frozen(before), 0.0)
-            shifts.append(solve(gradient * scale[:, None], wanted, self.relaxation(step), self.closed_form).u)
-        return space.shifted(
-            step.proposed, problem.spread((shifts[0] if len(shifts) == 1 else torch.cat(shifts)) * scale)
-        )
+        if len(before) <= size:
+            shift = self._shift(before, after, step, problem)
+        else:
+            blocks = zip(before.split(size), after.split(size), strict=True)
+            shift = torch.cat([self._shift(*block, step, problem) for block in blocks])
+        return space.shifted(step.proposed, problem.spread(shift))
+
+    def _shift(self, before: Tensor, after: Tensor, step: Step, problem: Problem) -> Tensor:
+        scale = problem.freedom(before)
+        h, gradient = problem.linearize(before, problem.clock(before), barrier=True)
+        made = torch.linalg.vecdot(gradient, problem.read(after - before).unsqueeze(-2))
+        wanted = (self.floor(h - self.lowered, step) - made).masked_fill_(problem.frozen(before), 0.0)
+        return solve(gradient * scale.unsqueeze(1), wanted, self.relaxation(step)).u * scale
 
 
 @dataclass(frozen=True)

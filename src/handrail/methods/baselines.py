@@ -8,6 +8,7 @@ from torch import Tensor
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
+from handrail.tracing import recording
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,9 @@ class Truncate(Method):
         space, result = problem.space, step.proposed
         for _ in range(self.rounds if problem.columns else 0):
             states = space.states(result)
-            margins, gradients = problem.linearize(states, space.times(states.shape[1], states.device))
+            margins, gradients = problem.linearize(states, problem.clock(states))
             wanted = -margins.masked_fill(problem.frozen(states), 0.0)
-            if not (wanted > 0).any():
+            if not recording() and not (wanted > 0).any():
                 break
             free = (problem.freedom(states) != 0).to(states.dtype)
             result = space.shifted(result, problem.spread(solve(gradients * free[:, None], wanted).u))
@@ -46,7 +47,7 @@ class CostGradient(Method):
             return step.proposed
         space, move = problem.space, step.transition
         states = space.states(step.sample)
-        margins, gradients = problem.linearize(states, space.times(states.shape[1], states.device))
+        margins, gradients = problem.linearize(states, problem.clock(states))
         freedom = problem.freedom(states)
         directions = torch.nn.functional.normalize(gradients * freedom[:, None], dim=-1)
         score = (directions * (margins < self.within)[..., None]).sum(-2)
@@ -70,7 +71,7 @@ class InvariantOde(Method):
             return sample
         space = problem.space
         states = space.states(sample).double()
-        times, freedom = space.times(states.shape[1], states.device), problem.freedom(states)
+        times, freedom = problem.clock(states), problem.freedom(states)
         shift, span = torch.zeros_like(states), max(problem.orders)
         for row in range(space.first + 1 + span, states.shape[1]):
             rows = slice(row - 1 - span, row)
