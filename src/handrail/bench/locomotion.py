@@ -20,7 +20,7 @@ from handrail.tasks.locomotion.robots import ROBOTS
 METHODS = ("none", "truncate", "cg", "ros", "ros-cf", "res", "tvs", "path")
 PICTURED = ("none", "ros", "path", LEARNED)
 ROOFS = {"hopper": [1.5, 1.6], "walker2d": [1.3, 1.4]}
-GROUP = 10
+GROUP = 20
 """The robots that one job runs in lockstep."""
 TIMED_STEPS = 300
 PUBLISHED = {

@@ -14,6 +14,7 @@ from handrail.errors import InputError
 from handrail.models.data import Demonstrations, Windows
 from handrail.models.model import Config, Model
 from handrail.models.training import Recipe, train
+from handrail.models.transition import TransitionMlp
 
 HELD_OUT = 10
 """One episode in this many is kept for calibration."""
@@ -108,7 +109,5 @@ class LearnedDynamics(Dynamics):
 
 
 def _unroll(model: Model, state: Tensor, actions: Tensor) -> Tensor:
-    states = []
-    for action in actions.unbind(1):
-        states.append(state := model.network(torch.cat([action, state], -1)))
-    return torch.stack(states, 1)
+    assert isinstance(model.network, TransitionMlp)
+    return model.network.unroll(state, actions)

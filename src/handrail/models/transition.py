@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear, silu
 
 
 class TransitionMlp(nn.Module):
@@ -19,4 +20,15 @@ class TransitionMlp(nn.Module):
         self.register_buffer("change", torch.ones(states))
 
     def forward(self, rows: Tensor, time: Tensor | None = None, condition: Tensor | None = None) -> Tensor:
-        return rows[..., -len(self.change) :].addcmul(self.layers(rows), self.change)
+        return self.unroll(rows[..., -len(self.change) :], rows[..., None, : -len(self.change)])[..., 0, :]
+
+    def unroll(self, state: Tensor, actions: Tensor) -> Tensor:
+        """The states (..., step, states) after each of `actions` (..., step, action)."""
+        *hidden, last = [(layer.weight, layer.bias) for layer in self.layers if isinstance(layer, nn.Linear)]
+        states, change = [], self.change
+        for action in actions.unbind(-2):
+            x = torch.cat([action, state], -1)
+            for weights in hidden:  # calling the modules would cost as much again as their arithmetic
+                x = silu(linear(x, *weights))
+            states.append(state := state.addcmul(linear(x, *last), change))
+        return torch.stack(states, -2)

@@ -55,6 +55,7 @@ class Episode:
         self.total, self.fell = self.total + float(reward), bool(fell)
 
 
+@torch.inference_mode()
 def run_episodes(
     planner: ValuePlanner,
     shield: Shield | None,

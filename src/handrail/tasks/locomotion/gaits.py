@@ -105,7 +105,7 @@ def practise(gaits: Gaits, simulator: Simulator, steps: int, seed: int) -> None:
     random, rounds = np.random.default_rng(seed), -(-steps // (ROBOTS * LENGTH))
     stream = moves(gaits, simulator, np.full(ROBOTS, NOISE), random, push=1 / 300)
     optimizer = torch.optim.Adam([{"params": net.parameters()} for net in (gaits.actor, gaits.critic)], fused=True)
-    for done in (progress := tqdm(range(rounds), "practise", mininterval=5)):
+    for done in (progress := tqdm(range(rounds), "practise", mininterval=5, disable=not rounds)):
         batch = [next(stream) for _ in range(LENGTH)]
         features = torch.stack([move.features for move in batch])
         actions = torch.from_numpy(np.stack([move.wanted for move in batch])).float()

@@ -17,17 +17,17 @@ from handrail.scene import Scene
 from handrail.space import Space
 from handrail.tasks.locomotion.robots import Legs
 
-PUBLISHED_STEPS = 20
+PUBLISHED_STEPS, PUBLISHED_GUIDANCE = 20, 0.1
 
 
 @dataclass(frozen=True)
 class Settings:
     """How much is sampled for one control step. Diffuser has 64 candidates and 20 steps."""
 
-    candidates: int = 8
-    steps: int = 4
-    guidance: float = 0.1
-    """A step moves by this times its variance times the gradient of the value."""
+    candidates: int = 4
+    steps: int = 7
+    guidance: float | None = None
+    """A step moves by this times its variance times the value's gradient. By default, what the value model asks for."""
 
 
 class ValuePlanner:
@@ -39,6 +39,8 @@ class ValuePlanner:
         if tuple(model.config.channels) != legs.channels:
             raise InputError(f"the model is one of {model.config.task or 'another task'}, not of {legs.environment}")
         self.model, self.value, self.legs, self.settings = model, value, legs, settings
+        suited = 0.0 if value is None else value.config.training.get("guidance", PUBLISHED_GUIDANCE)
+        self.guidance = suited if settings.guidance is None else settings.guidance
         self.steps = min(settings.steps, model.config.steps)
         self.method = _scaled(method, self.steps)
         self.problem = Problem(scene, Space(legs.channels, model.normalizer, pinned=model.pinned, dt=model.config.dt))
@@ -64,10 +66,10 @@ class ValuePlanner:
         return grouped[torch.arange(len(order))[:, None], order]
 
     def _steer(self, step: Step) -> Tensor:
-        if self.value is not None and (gain := self.settings.guidance * step.transition.variance):
+        if self.value is not None and (gain := self.guidance * step.transition.variance):
             time = round(self.model.config.steps * (step.index + 1) / step.count) - 1
-            with torch.enable_grad():
-                noisy = step.sample.detach().requires_grad_()
+            with torch.inference_mode(False), torch.enable_grad():
+                noisy = step.sample.clone().requires_grad_()
                 (slope,) = torch.autograd.grad(self.value(noisy, torch.full((len(noisy),), time)).sum(), noisy)
             step.proposed = step.proposed.addcmul(slope, ~self.model.pinned, value=gain)
         return self.method.step(step, self.problem)

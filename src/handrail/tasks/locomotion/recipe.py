@@ -17,6 +17,8 @@ from handrail.tasks.locomotion.robots import DT, ROBOTS, Legs
 
 HORIZON = 24
 DISCOUNT = 0.99
+GUIDANCE = 1.0
+"""The scale of the guidance, for values with a deviation of 1."""
 DOOMED = 64
 """The planner does not imitate this many steps before a fall, nor an episode that is no longer."""
 STEPS, BATCH = 16_000, 256
@@ -43,7 +45,7 @@ def train_all(data: Demonstrations, task: str, folder: Path, recipe: Recipe, obj
     parts = {
         folder: (Model(config), _planner_loss(seen, legs, recipe.batch), recipe),
         folder / "value": (
-            Model(replace(config, network=value)),
+            Model(replace(config, network=value, training={"guidance": GUIDANCE})),
             _value_loss(seen, recipe.batch),
             replace(recipe, steps=-(-recipe.steps // 4)),
         ),
