@@ -10,20 +10,22 @@ import numpy as np
 from handrail.bench.runner import run_jobs
 from handrail.bench.table import Row, percent, show
 from handrail.methods import get_method
-from handrail.tasks.arm.episode import attempt
+from handrail.tasks.arm.episode import attempt, policy
 from handrail.tasks.arm.geometry import tips
 from handrail.tasks.arm.scenes import FASTEST, STATIC, draw
 
 Settings = dict[str, Any]
 Results = list[dict[str, Any]]
 METHODS = ("path", "none", "cost", "apf", "apf-ungated", "ros")
-SCALES, REACH = (0.003, 0.01, 0.03, 0.1), 0.05
+SCALES, REACH = (0.3, 1.0, 3.0, 10.0), 0.05
 SWEEPS: dict[str, list[Settings]] = {
-    "cost": [{"scale": scale, "reach": REACH} for scale in (1.0, 3.0, 10.0, 30.0)],
-    "apf": [{"scale": scale, "C": gate, "reach": REACH} for scale, gate in product(SCALES, (0.0, 2.0, 20.0))],
+    "cost": [{"scale": scale, "reach": REACH} for scale in SCALES],
+    "apf": [{"scale": scale, "C": gate, "reach": REACH} for scale, gate in product(SCALES, (2.0, 20.0, 200.0))],
     "apf-ungated": [{"scale": scale, "reach": REACH} for scale in SCALES],
-    "ros": [{"alpha": alpha, "lowered": lowered} for alpha, lowered in product((0.3, 1.0), (0.01, 0.03))],
+    "ros": [{"last": 100}, *({"last": last, "lowered": lowered} for last, lowered in product((3, 10), (0.01, 0.03)))],
 }
+ON_NOISE = ("apf", "apf-ungated", "ros")
+"""These steer the noisy sample, which is still far from clean at the last of 10 steps. So they get all 100."""
 SEEDS, TUNING = 2**20, 2**19
 """Each `--seed` has this many scenes of a family, and those for tuning start this far in."""
 
@@ -73,7 +75,10 @@ def run(options: Namespace) -> None:
 def episode(family: str, seed: int, method: str, settings: Settings, model: str | None) -> dict[str, Any]:
     """One scene with one method."""
     chosen = get_method(method, **settings) if settings else method
-    done = attempt(draw(family, seed), chosen, seed, model, keep_unsafe=method != "path").run()
+    done = attempt(draw(family, seed), chosen, seed, model, keep_unsafe=method != "path")
+    if method in ON_NOISE:
+        done.steps = policy(model).config.steps
+    done.run()
     hit, strayed = done.simulator.hit, tips(np.array(done.measured)) - tips(np.array(done.commanded))
     return {
         "family": family,

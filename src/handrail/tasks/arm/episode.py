@@ -115,6 +115,7 @@ class Episode:
     eyes: Eyes | None = None
     window: int = WINDOW
     keep_unsafe: bool = False
+    steps: int = STEPS
     succeeded: bool = field(default=False, init=False)
     reports: list[GuardReport] = field(default_factory=list, init=False)
     seconds: list[float] = field(default_factory=list, init=False)
@@ -134,7 +135,7 @@ class Episode:
             self._denoise,
             self.scene,
             method=self.method,
-            steps=STEPS,
+            steps=self.steps,
             normalizer=model.normalizer,
             actions="relative",
             window=slice(0, self.window),
