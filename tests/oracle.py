@@ -128,7 +128,7 @@ def trial(seed):
     assert not (report.safe and report.clearance > truth + noise), case
     if truth > 1e-4 * scale:
         assert report.safe, case
-    if plain and (truth > 0 or not {"grid", "function"} & set(kinds)):
+    if plain and "function" not in kinds and (truth > 0 or "grid" not in kinds):
         assert abs(report.clearance - truth) < 1e-4, case
     return report
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,9 @@ LARGEST = 1e100
 
 def number(what: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:
     """A finite number that is at least `least`, or above it if `strict`."""
-    if isinstance(value, Tensor) and value.ndim == 0:
+    if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= LARGEST:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= LARGEST:
         raise InputError(f"{what} must be a finite number, not {value!r:.60}")
     if float(value) < least or (strict and value == least):
         raise InputError(f"{what} must be {'above' if strict else 'at least'} {least:g}, not {value!r}")

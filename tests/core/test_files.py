@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from handrail import Ball, InputError, Limit, Scene, Trajectory, check
+from handrail import Ball, InputError, Limit, Scene, Speed, Trajectory, check
 from handrail.io.maps import read_map
 from handrail.io.scene import KEYS
 from handrail.io.schema import FILE, schema
@@ -50,6 +50,7 @@ def write(folder, name, text):
         "x,y\n0,1.5,2\n1,-3,4.25\n".replace("x,y", '"","x","y"'),
         "# x y\n1.5e+00 2.0e+00\n-3.0e+00 4.25e+00\n",
         'note,x,y,\n"a, b",1.5,2,\nc,"-3",4.25,\n,,,\n',
+        "x, y of run 3\ny,x,time,z\n2,1.5,12:00,high\n4.25,-3,12:01,low\n",
         "sep=;\nx;y\n1.5;2\n\N{MINUS SIGN}3;4.25\n",
     ],
 )
@@ -81,7 +82,7 @@ def test_a_written_trajectory_keeps_every_digit_and_runs_no_formula(tmp_path):
     rows = torch.randn(5, 2, dtype=torch.float64)
     write_trajectory(tmp_path / "a.csv", Trajectory(rows, ["x", "=1+1"], torch.arange(5.0).double()), timed=True)
     assert (tmp_path / "a.csv").read_text().startswith("x,'=1+1,t\n")
-    read = read_trajectory(tmp_path / "a.csv", Scene([Limit("=1+1", 0)]))
+    read = read_trajectory(tmp_path / "a.csv", Scene([Limit("=1+1", 0), Speed(1, on="x")]))
     assert torch.equal(read.select("x", "=1+1"), rows)
     assert read.times.tolist() == [0, 1, 2, 3, 4]
 
@@ -115,6 +116,11 @@ def test_a_scene_in_toml_and_in_json(tmp_path):
 def test_a_bad_scene_names_the_cause(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=cause):
         Scene.load(write(tmp_path, "a.toml", TOML.replace(old, new)))
+
+
+def test_an_empty_scene_file_does_not_make_everything_safe(tmp_path):
+    with pytest.raises(InputError, match="empty"):
+        Scene.load(write(tmp_path, "a.toml", "# exported\n\n"))
 
 
 def test_a_repeated_json_key_cannot_drop_constraints(tmp_path):

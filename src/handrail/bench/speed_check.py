@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +36,7 @@ def rows(quick: bool) -> list[Row]:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "path.csv"
             write_trajectory(file, Trajectory(torch.from_numpy(points), "xyz"), timed=False)
-            calls = {
+            calls: dict[str, Any] = {
                 "check, ms": (check, scene, points),
                 "Rows alone with cdist, ms": (_rows_only, points, centers),
                 "check of a CSV, ms": (check, scene, file),
@@ -43,5 +44,5 @@ def rows(quick: bool) -> list[Row]:
             }
             table.append(
                 {"Rows": length, "Constraints": count, **{k: 1e3 * seconds(*call) for k, call in calls.items()}}
-            )  # type: ignore[arg-type]
+            )
     return table

@@ -160,7 +160,7 @@ class Search:
         return values, gradients
 
     def _blur(self, nodes: Tensor, points: Tensor) -> Tensor:
-        """How much rounding may hide (sphere, member), anywhere on the lines between `nodes`, whose `points` these are."""
+        """How much rounding may hide (sphere, member), on the lines between `nodes`, whose `points` these are."""
         shape = self.shape
         if shape.rounding:
             size = float(points.abs().max())

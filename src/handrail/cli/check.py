@@ -11,7 +11,8 @@ from handrail.scene import Scene
 
 def run(options: Namespace) -> int:
     """Print the verdict on each file. A bad file does not keep the others from theirs."""
-    scene, status, notes = Scene.load(options.scene), 0, {}
+    scene, status = Scene.load(options.scene), 0
+    notes: dict[str, None] = {}
     for path in options.paths:
         try:
             report = check(scene, path)

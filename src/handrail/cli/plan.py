@@ -3,7 +3,6 @@
 from argparse import Namespace
 from pathlib import Path
 
-from handrail.binding import TIME
 from handrail.cli import complain
 from handrail.errors import InputError
 from handrail.io.atomic import write_json
@@ -69,7 +68,7 @@ def _store(outcome: Outcome, scene: Scene, options: Namespace, summary: Path, pl
     """Earlier results go first and the summary comes last, so files of two runs never stand side by side."""
     for stale in (summary, plan, executed):
         stale.unlink(missing_ok=True)
-    timed = any(item.track or item.order or TIME in (item.on or ()) for item in scene.everything())
+    timed = any(item.timed for item in scene.everything())
     for path, trajectory in ((plan, outcome.plan), (executed, outcome.executed)):
         if trajectory is not None:
             write_trajectory(path, trajectory, timed)

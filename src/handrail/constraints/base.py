@@ -1,7 +1,7 @@
 """What every constraint is: a signed distance in physical units, and a bound on it between two points."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -106,6 +106,11 @@ class Constraint:
         value, gradient = self.linearize(points)
         return value - padding, gradient
 
+    @property
+    def timed(self) -> bool:
+        """Whether it needs the rows' times."""
+        return bool(self.order or self.track or "t" in (self.on or ()))
+
     def parts(self) -> list["Constraint"]:
         """The simpler constraints that together make this one. Each is a row of its own in a QP."""
         return [self]
@@ -116,7 +121,7 @@ class Constraint:
             return "it has no Lipschitz bound, so nothing is known between waypoints"
         return None
 
-    def stack_key(self) -> Hashable:
+    def stack_key(self) -> Any:
         """Equal for constraints that can be evaluated as one."""
         if not vars(type(self)).get("stacked") or self.track:
             return id(self)

@@ -17,7 +17,6 @@ class Box(Constraint):
     kind = "box"
     stacked = ("center", "half")
     lipschitz = 1.0
-    curvature = "convex"
 
     def __init__(self, center: Any, size: Any, **common: Any) -> None:
         self.center = validate.vector("center", center)
@@ -27,6 +26,7 @@ class Box(Constraint):
             raise InputError(f"size must not be negative: {size}")
         self.magnitude = float((self.center.abs() + self.half).max())
         super().__init__(**common)
+        self.curvature = "convex" if self.keep == "out" else "concave"
 
     def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
         offset = points - self.center
@@ -48,4 +48,4 @@ class Box(Constraint):
         faces = [HalfSpace(n, float(n @ self.center + n.abs() @ self.half), on=self.on) for n in (*axes, *-axes)]
         for face in faces:
             face.magnitude = self.magnitude
-        return [self.inherit(face) for face in faces]
+        return [*map(self.inherit, faces), self]  # the box itself gives the true distance beyond a corner

@@ -69,9 +69,10 @@ class Grid(Constraint):
         center, size = (np.concatenate(pair) for pair in zip(*sets, strict=True))
         center, half = center + 1, size / 2
         member = np.arange(len(center))
-        side, bucket = (member >= len(sets[0][0])).astype(np.int64), np.zeros((len(center), 2), dtype=np.int64)
+        side = (member >= len(sets[0][0])).astype(np.int64)
+        bucket: np.ndarray = np.zeros((len(center), 2), dtype=np.int64)
         width, count = 2 ** math.ceil(math.log2(max(cells.shape) + 2)), 1
-        key = side
+        key: np.ndarray = side
         while width > 1 and len(member) > FEW * len(np.unique(key)) and count < 512:
             width, count = width // 2, count * 2
             bucket = (2 * bucket[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)

@@ -17,7 +17,7 @@ def bounds(least: Any, most: Any, count: int) -> list[tuple[float | None, float 
     def spread(what: str, value: Any) -> list[Any]:
         if value is None:
             return [None] * count
-        several = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
         return validate.vector(what, value, count).tolist() if several else [validate.number(what, value)] * count
 
     pairs = list(zip(spread("min", least), spread("max", most), strict=True))

@@ -44,6 +44,8 @@ def read_scene(path: Path) -> Scene:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"a scene file holds at most {MAX_BYTES // 2**20} MB")
         text = path.read_text(encoding="utf-8-sig")
+        if not any(line.strip() and not line.lstrip().startswith("#") for line in text.splitlines()):
+            raise InputError("the file is empty, and everything would be safe in it")
         is_json = path.suffix.lower() == ".json"
         return build_scene(
             json.loads(text, object_pairs_hook=_distinct) if is_json else tomllib.loads(text), path.parent

@@ -18,7 +18,8 @@ KINDS = {float: "number", int: "integer", bool: "boolean", str: "string", Path: 
 NUMBERS = {"type": "array", "items": {"type": "number"}, "minItems": 1}
 BY_NAME: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("center", "size", "normal", "velocity", "origin", "position", "rpy"), NUMBERS),
-    **dict.fromkeys(("min", "max"), {"anyOf": [{"type": "number"}, NUMBERS]}),
+    "min": {**NUMBERS, "type": ["number", "array"]},
+    "max": {**NUMBERS, "type": ["number", "array"]},
     "track": {"type": "array", "items": NUMBERS, "minItems": 2},
     "on": {"type": ["array", "string"], "items": {"type": "string"}},
     "keep": {"enum": ["in", "out"]},

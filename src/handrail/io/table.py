@@ -54,9 +54,11 @@ def read_trajectory(path: Path, scene: Scene) -> Trajectory:
 
 
 def _wanted(scene: Scene) -> list[str]:
-    body = scene.body
-    named = [channel for constraint in scene.everything() for channel in constraint.on or ()]
-    return list(dict.fromkeys([*named, *(body.channels if isinstance(body, Linkage) else AXES), TIME]))
+    body, constraints = scene.body, scene.everything()
+    named = [channel for constraint in constraints for channel in constraint.on or ()]
+    axes = AXES[: max((item.dimension or len(AXES) for item in constraints if not item.on), default=0)]
+    defaults = body.channels if isinstance(body, Linkage) else axes
+    return list(dict.fromkeys([*named, *defaults, *[TIME] * any(item.timed for item in constraints)])) or list(AXES)
 
 
 def _split(line: str, separator: str | None) -> list[str]:
@@ -95,7 +97,7 @@ def _is_number(cell: str) -> bool:
 def _header(
     lines: Iterator[tuple[int, str]], wanted: Sequence[str]
 ) -> tuple[int, str | None, list[str], dict[str, int]]:
-    """The line above the first row of numbers that names most channels: its number, separator, cells and columns."""
+    """Of the lines above the numbers, the last that names most channels: its number, separator, cells and columns."""
     best: tuple[int, str | None, list[str], dict[str, int]] = (0, None, [], {})
     last = ""
     for (number, line), _ in zip(lines, range(MAX_TITLE_LINES), strict=False):
@@ -107,12 +109,12 @@ def _header(
         for separator in SEPARATORS:
             cells = _split(line.removeprefix("#").lstrip(" "), separator)
             columns = _columns(cells, wanted)
-            closer = len(columns) == len(best[3]) and best[1] is None and number > best[0]
+            closer = len(columns) == len(best[3]) and number > best[0]
             if len(columns) > len(best[3]) or (columns and closer):
                 best = number, separator, cells, columns
     if not best[3]:
         seen = f"its header {last.strip()[:80]!r} has none of" if last else "it needs a header line with"
-        raise InputError(f"{seen} the channels' names, such as {','.join(wanted[:-1])[:120]}")
+        raise InputError(f"{seen} the channels' names, such as {','.join(wanted)[:120]}")
     return best
 
 

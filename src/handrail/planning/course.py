@@ -81,7 +81,7 @@ class Course:
                     part.on, part.order = tuple(channel + "'" * part.order for channel in part.on or axes), 0
                 if not set(part.on or ()) <= {*axes, TIME}:
                     kinetic.append(part)
-                elif part.track or TIME in (part.on or ()):
+                elif part.timed:
                     moving.append(part)
                 else:
                     still.append(part)

@@ -61,7 +61,7 @@ class Fastest:
         pull = (force[:, None] @ gradients)[:, 0]
         pull[:, :-1] -= curve.points.ravel()[variables] @ self._bending
         lower = hessian.reshape(curve.spans, -1)[:, self._lower]
-        band = np.bincount(self._band, lower.ravel(), size * 3 * axes).reshape(size, -1)
+        band: np.ndarray = np.bincount(self._band, lower.ravel(), size * 3 * axes).reshape(size, -1)
         band[:, 0] += 2e-3
         inner = slice(2 * axes, size - 2 * axes)
         sides = np.array(

@@ -165,7 +165,8 @@ class Planner:
 
     def _bend(self, scene: Scene, seed: int, start: Any, now: float, deadline: float) -> Plan:
         """`path` for a plan that keeps its shape and timing: the first safe one of ever larger batches."""
-        used, plans = 0, []
+        used = 0
+        plans: list[Plan] = []
         while not plans or (used < self.budget and time.perf_counter() < deadline and plans[0].trajectory):
             count = min(max(1, 3 * used), self.budget - used)
             plans += self.sample([scene] * count, seed * 1_000_003 + used, start, now)

@@ -30,7 +30,7 @@ def timetable(roadmap: Roadmap, start: Array, goal: Array, now: float, until: fl
     came_from, best, arrival, rows = [], np.inf, 0, np.arange(len(nodes))
     for step in range(1, min(MAX_STEPS, 2 * len(clock) + len(nodes) // 4)):
         if (step - 1) % CHUNK == 0:
-            times = now + tick * (step + np.arange(CHUNK))[:, None] + 0 * rows
+            times = now + tick * (step + np.arange(CHUNK, dtype=float))[:, None] + 0 * rows
             room = moving.margins(np.tile(roadmap.places[nodes], (CHUNK, 1, 1)), times).min(-1) / cell
             tolls = np.where(room > 0, 1 + 20 * np.clip(1 - room / 2, 0, 1) ** 2, np.inf)
         offers = cost[origins] + fares

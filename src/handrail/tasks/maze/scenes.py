@@ -57,7 +57,7 @@ def _box_distance(points: np.ndarray, center: Any, size: Any) -> np.ndarray:
 
 @cache
 def _fine_grid() -> tuple[np.ndarray, np.ndarray]:
-    points = np.indices(np.rint(np.divide(BLOCKED.shape, STEP)).astype(int)).transpose(1, 2, 0) * STEP - 0.7
+    points = np.indices([round(size / STEP) for size in BLOCKED.shape]).transpose(1, 2, 0) * STEP - 0.7
     return points, np.min([_box_distance(points, cell - 0.2, 1) for cell in np.argwhere(BLOCKED)], 0)
 
 
