@@ -119,7 +119,7 @@ def test_it_thins_out_the_obstacle_under_every_sampler(kind):
         scheduler = handrail.guard(make(*kind), ball(radius=0.3), XY, method, keep_unsafe=True)
         return (denoise(scheduler, noise(12), mean=0 * LINE, spread=0.3).norm(dim=-1) < 0.3).float().mean()
 
-    assert inside(PotentialField(0.3)) < 0.7 * inside("none")
+    assert inside("apf") < 0.7 * inside("none")
 
 
 @pytest.mark.parametrize("kind", ["absolute", "delta"])

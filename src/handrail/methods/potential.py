@@ -1,7 +1,7 @@
 """Potential-field classifier guidance (Lin), and its two rivals: the same without the gate, and cost guidance."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from handrail.errors import InputError
 from handrail.methods.base import Method, Step
 from handrail.noise import Transition
 from handrail.problem import Problem
+from handrail.tracing import recording
 
 REACH = 0.1
 """The default distance at which a constraint starts to push, in the model's units."""
@@ -26,7 +27,7 @@ class PotentialField(Method):
     keeps the size that it has there, so that a waypoint inside an obstacle is still pushed out.
     """
 
-    scale: float = 0.03
+    scale: float = 0.3
     C: float | str = 2.0
     """A number, or "sup" for the supremum of U."""
     gated: bool = True
@@ -49,9 +50,9 @@ class PotentialField(Method):
 
     def score(self, sample: Tensor, problem: Problem) -> Tensor:
         """α(U) F, which is half the gradient of log p(no collision), with respect to the sample's named columns."""
-        reach = self.reach or _reach(problem)
-        eta = self.eta or reach**2
         margins, gradients, movable = _linearize(sample, problem)
+        reach: Any = self.reach or _reach(problem, margins)
+        eta = self.eta or reach**2
         inverse = 1 / margins.clamp(self.floor * reach, reach)
         excess = (inverse - 1 / reach).masked_fill(margins >= reach, 0.0)
         force = _pull_back(eta * excess * inverse**2, gradients, movable, problem)
@@ -92,10 +93,10 @@ class CostGuidance(Method):
             raise InputError("cost guidance differentiates the network, which this host cannot call")
         if not (problem := _obstacles(problem)).groups:
             return step.proposed
-        unit = _reach(problem)
         margins, gradients, movable = _linearize(step.clean, problem)
+        unit = _reach(problem, margins)
         descent = _pull_back((margins < (self.reach or unit)).to(margins) * (REACH / unit), gradients, movable, problem)
-        if descent.device.type == "cpu" and not descent.any():
+        if descent.device.type == "cpu" and not recording() and not descent.any():
             return step.proposed
         denoise, space = step.denoise, problem.space
         with torch.inference_mode(False), torch.no_grad():  # in inference mode, torch 2.10's gradient is silently zero
@@ -121,9 +122,10 @@ def _obstacles(problem: Problem) -> Problem:
     return problem if len(kept) == len(problem.groups) else problem.only(kept)
 
 
-def _reach(problem: Problem) -> float:
-    scale = problem.space.normalizer.scale
-    return REACH * (float((scale[..., problem.columns] if scale.ndim else scale).abs().max()) or 1.0)
+def _reach(problem: Problem, like: Tensor) -> Tensor:
+    scale = problem.space.normalizer.like(like)[0]
+    largest = (problem.read(scale) if scale.ndim else scale).abs().max()
+    return REACH * torch.where(largest > 0, largest, 1.0)
 
 
 def _linearize(sample: Tensor, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:

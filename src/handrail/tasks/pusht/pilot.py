@@ -17,9 +17,9 @@ from handrail.tasks.pusht.policy import load, observation, stacked
 from handrail.tasks.pusht.simulator import PUSHER, Episode, observed
 
 TUNED: dict[str, dict[str, float]] = {
-    "apf": {"scale": 0.03, "reach": 20.0},
-    "apf-ungated": {"scale": 0.03, "reach": 20.0},
-    "cost": {"scale": 0.3, "reach": 10.0},
+    "apf": {"scale": 1.0, "reach": 60.0},
+    "apf-ungated": {"scale": 0.55, "reach": 30.0},
+    "cost": {"scale": 2.0, "reach": 10.0},
 }
 """The guidance methods' settings for this task, each the best of a grid on other seeds than the benchmark's."""
 
