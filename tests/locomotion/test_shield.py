@@ -128,6 +128,16 @@ def test_uncertainty_is_kept_in_hand():
     assert apex(REST, shield(REST, burn(30)).actions) <= apex(REST, burn(30)) - 0.2
 
 
+def test_a_float32_network_serves_as_dynamics():
+    class Network(Dynamics):
+        actions, states, dt, layer = ("thrust",), ("z",), 0.1, torch.nn.Linear(1, 1, bias=False)
+
+        def rollout(self, state, actions):
+            return state + self.layer(actions).abs().cumsum(1)
+
+    assert Shield(Scene([Limit("z", min=-1)]), Network())(torch.zeros(1), torch.ones(4, 1)).report.safe
+
+
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="state has shape"):
         roofed(1.0)(torch.zeros(3), burn(1))

@@ -72,7 +72,7 @@ class Shield:
         `previous` is the last result, of which `elapsed` actions have been executed. Its correction is tried first,
         and what is left of its actions is the fallback.
         """
-        given = torch.as_tensor(candidates)
+        given, elapsed = torch.as_tensor(candidates), validate.integer("elapsed", elapsed)
         state, options = self._read(state, given)
         tried: list[Trial] = []
         for kind, actions in self._proposals(options, previous, elapsed, tried):
@@ -88,15 +88,17 @@ class Shield:
         return Shielded(chosen.actions.to(given), chosen.motion, report, source, correction)
 
     def _read(self, state: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        state, options = torch.as_tensor(state).detach().double(), torch.as_tensor(candidates).detach().double()
+        """The state in the precision that the dynamics will be called in, and a batch of actions in float64."""
+        state, options = torch.as_tensor(state).detach(), torch.as_tensor(candidates).detach()
         states, actions = self.dynamics.states, self.dynamics.actions
         if state.shape != (len(states),):
             raise InputError(f"the state has shape {tuple(state.shape)}, for the channels {', '.join(states)}")
         if options.ndim not in (2, 3) or options.shape[-1] != len(actions) or not options.numel():
             raise InputError(f"the actions have shape {tuple(options.shape)}, for the channels {', '.join(actions)}")
-        if not torch.as_tensor(candidates).is_floating_point():
+        if not options.is_floating_point():
             raise InputError("the actions must be floating-point numbers")
-        return state.to(options), options if options.ndim == 3 else options[None]
+        precision = torch.float64 if torch.float64 in (state.dtype, options.dtype) else torch.float32
+        return state.to(options.device, precision), options.double().reshape(-1, *options.shape[-2:])
 
     def _proposals(
         self, options: Tensor, previous: Shielded | None, elapsed: int, tried: list[Trial]

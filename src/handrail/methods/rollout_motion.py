@@ -36,6 +36,8 @@ class Roller:
     def __init__(self, scene: Scene, dynamics: Dynamics) -> None:
         if not isinstance(dynamics, Dynamics):
             raise InputError(f"dynamics must be a handrail.Dynamics, not {dynamics!r:.60}")
+        if missing := [name for name in ("actions", "states", "dt") if not hasattr(dynamics, name)]:
+            raise InputError(f"{type(dynamics).__name__} must set {' and '.join(missing)}")
         self.dynamics = dynamics
         self._shown = [i for i, name in enumerate(dynamics.actions) if name not in dynamics.states]
         self.channels = (*dynamics.states, *(dynamics.actions[i] for i in self._shown))
@@ -49,9 +51,9 @@ class Roller:
     def roll(self, state: Tensor, actions: Tensor, time: float) -> list[Trial]:
         """A trial for each of `actions` (batch, step, action). Actions that are not finite are not simulated."""
         broken = ~(actions.isfinite().flatten(1).all(1) & state.isfinite().all())
-        applied, states, lengths = self._simulate(state.nan_to_num(0, 0, 0), actions.nan_to_num(0, 0, 0))
+        applied, states, lengths = self._simulate(state.nan_to_num(0, 0, 0), actions.nan_to_num(0, 0, 0).to(state))
         states = torch.cat([state.expand(len(actions), 1, -1), states], 1)
-        rows = torch.cat([states, torch.cat([applied, applied[:, -1:]], 1)[..., self._shown]], -1)
+        rows = torch.cat([states, torch.cat([applied, applied[:, -1:]], 1)[..., self._shown]], -1).double()
         rows[broken] = math.nan
         times = time + self.dynamics.dt * torch.arange(rows.shape[1], dtype=torch.float64, device=rows.device)
         margins = self._margins(rows, times).cummin(1).values.nan_to_num(-math.inf, math.inf, -math.inf)
@@ -86,6 +88,7 @@ class Roller:
             trial.report = replace(report, notes=notes)
         return trial.report
 
+    @torch.no_grad()
     def _simulate(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The actions and the states with the coast, and how many steps of each count."""
         dynamics, steps = self.dynamics, actions.shape[1]
