@@ -91,6 +91,8 @@ def _benchmarks(benches: Any) -> None:
     scenes.add_argument("--scenes", type=Path, help="a JSON list of scenes with a `kind` each (1,000 fresh ones)")
     scenes.add_argument("--steps", type=count, default=32, help="denoising steps of all methods but path (%(default)s)")
     scenes.add_argument("--rival-episodes", type=count, help="fewer scenes for all methods but path")
+    floor = benchmark(benches, "map", "bench.floor:run", "plans between random places of a floor plan", 100)
+    floor.add_argument("map", metavar="MAP")
     benchmark(benches, "moving", "bench.moving:run", "replanning among two moving obstacles", 200)
     speed = command(benches, "speed", "bench.speed:run", "time each feature beside its peers")
     speed.add_argument("--model", help="the maze model of the first table (the bundled one)")

@@ -38,7 +38,7 @@ class CostGradient(Method):
     Under DDIM and flows, which have no variance, it enters through the clean estimate.
     """
 
-    scale: float = 30.0
+    scale: float = 100.0
     within: float = 0.0
     """`cg-eps` also pushes on waypoints that are this near to the boundary, in physical units."""
 

@@ -56,7 +56,7 @@ class Planner:
         method: str | Method = "path",
         steps: int | None = None,
         sampler: str | None = None,
-        budget: int = 64,
+        budget: int = 56,
         deadline: float | None = None,
         drive: Drive | None = None,
     ) -> None:

@@ -64,7 +64,7 @@ class RouteSearch:
                 return Plan(None, self._refusal(way, used, late), candidates=used)
             if free and self._shun(roadmap):
                 continue
-            if count := min(max(3, used), 16, budget - used):
+            if count := min(max(3, used), 8, budget - used):
                 roadmap.add(draw(*self._pairs(roadmap, way.frontier, count, random)))
                 used += count
 
@@ -158,8 +158,9 @@ class RouteSearch:
             room = self.course.still.margins(places).min(1)
             new = places[(room > roadmap.cell) & (roadmap.away[roadmap.locate(places)] > REACH / 2)]
             sources, targets = frontier if len(frontier) else sources, new if len(new) else targets
-        sources, targets = random.choice(sources, count), random.choice(targets, count)
-        targets[::3] = ends[np.linalg.norm(sources[::3, None] - ends, axis=2).argmax(1)]
+        sources, offered = random.choice(sources, count), random.choice(targets, (count, 3))
+        targets = offered[np.arange(count), np.linalg.norm(offered - sources[:, None], axis=2).argmin(1)]
+        targets[::4] = ends[np.linalg.norm(sources[::4, None] - ends, axis=2).argmax(1)]
         return sources, targets
 
     def _refusal(self, way: Way, used: int, late: bool) -> Report:

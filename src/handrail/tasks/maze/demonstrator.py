@@ -53,11 +53,11 @@ class Demonstrator:
     """Makes episodes of rows `[ax, ay, x, y, vx, vy]` on the simulator."""
 
     def __init__(self, layout: Layout) -> None:
-        self._roads, self._simulator = Roads(layout.floor), Simulator(layout)
+        self.roads, self._simulator = Roads(layout.floor), Simulator(layout)
 
     def episode(self, steps: int, seed: int) -> NDArray[np.float32]:
         """One episode, which depends only on `seed`."""
-        random, roads = np.random.default_rng(seed), self._roads
+        random, roads = np.random.default_rng(seed), self.roads
         here = int(random.integers(len(roads.places)))
         (x, y), vx, vy = roads.places[here].tolist(), 0.0, 0.0
         self._simulator.reset((x, y, vx, vy))
