@@ -17,7 +17,7 @@ from handrail.tasks.arm.scenes import FASTEST, STATIC, draw
 Settings = dict[str, Any]
 Results = list[dict[str, Any]]
 METHODS = ("path", "none", "cost", "apf", "apf-ungated", "ros")
-SCALES, REACH = (0.3, 1.0, 3.0, 10.0), 0.05
+SCALES, REACH = (0.1, 0.3, 1.0, 3.0, 10.0), 0.05
 SWEEPS: dict[str, list[Settings]] = {
     "cost": [{"scale": scale, "reach": REACH} for scale in SCALES],
     "apf": [{"scale": scale, "C": gate, "reach": REACH} for scale, gate in product(SCALES, (2.0, 20.0, 200.0))],

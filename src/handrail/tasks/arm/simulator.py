@@ -98,6 +98,7 @@ class Simulator:
     def follow(self, setpoint: Array) -> None:
         """Move to `setpoint` in one control step, or until the first hit."""
         model, data, step = self.model, self.data, self.mujoco.mj_step
+        setpoint = np.nan_to_num(setpoint).clip(-1e6, 1e6)  # MuJoCo drops wilder controls, which a rival may give
         count, move = round(DT / model.opt.timestep), setpoint - self.setpoint
         for control in self.setpoint + move * (np.arange(1, count + 1)[:, None] / count + self._lead / DT):
             data.ctrl[:] = control
