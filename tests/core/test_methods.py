@@ -4,7 +4,7 @@ import torch
 
 from handrail import Ball, Box, Disc, Limit, Normalizer, Planner, Problem, Scene, Space, Step, get_method
 from handrail.noise import CLEAN, Level, Transition, cosine_schedule
-from handrail.tasks.maze.scenes import published
+from handrail.tasks.maze.scenes import published, random_scene
 
 MOVE = Transition(Level.flow(0.5), Level.flow(0.4))
 BARRIERS = ["ros", "ros-cf", "res", "res-cf", "tvs", "tvs-cf", "res-l10"]
@@ -49,6 +49,12 @@ def test_a_waypoint_at_the_centre_is_not_thrown_far():
     sample = torch.tensor([[[0.0, 0.0], [1e-4, 0.0]]])
     result = get_method("ros").step(Step(sample, sample, sample, MOVE, 0, 1), flat([Ball([0, 0], 0.1, 4)]))
     assert 0.1 <= result.norm(dim=-1).min() <= result.norm(dim=-1).max() < 5
+
+
+@pytest.mark.parametrize("name", ["ros", "res", "tvs", "finite-time"])
+def test_waypoints_wedged_between_walls_and_obstacles_stay_finite(name):
+    scenes = [Scene.from_dict({k: v for k, v in random_scene(3, i).items() if k != "kind"}) for i in range(4, 10)]
+    assert max(plan.trajectory.rows.abs().max() for plan in Planner(None, name, 32).sample(scenes)) < 1e3
 
 
 def test_tvs_follows_its_allowance_down_to_zero():

@@ -13,7 +13,10 @@ from torch import Tensor
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
+from handrail.tracing import recording
 
+REACH = 4.0
+"""Twice the range of a normalised channel."""
 BLOCK = 2**21
 """The most rows of QPs held at once."""
 
@@ -52,8 +55,23 @@ class Robust(Method):
         scale = problem.freedom(before)
         h, gradient = problem.linearize(before, problem.clock(before), barrier=True)
         made = torch.linalg.vecdot(gradient, problem.read(after - before).unsqueeze(-2))
-        wanted = (self.floor(h - self.lowered, step) - made).masked_fill_(problem.frozen(before), 0.0)
-        return solve(gradient * scale.unsqueeze(1), wanted, self.relaxation(step)).u * scale
+        floor = self.floor(h - self.lowered, step)
+        rows, wanted = gradient * scale.unsqueeze(1), (floor - made).masked_fill_(problem.frozen(before), 0.0)
+        u = solve(rows, wanted, self.relaxation(step)).u
+        if recording() or u.abs().max().item() > REACH:
+            u = _unwedged(u, rows, wanted, (floor > 0).any(-1, keepdim=True))
+        return u * scale
+
+
+def _unwedged(u: Tensor, rows: Tensor, wanted: Tensor, violating: Tensor) -> Tensor:
+    """Rows that nearly contradict each other meet only far away, and step after step that ends at infinity.
+
+    A `violating` waypoint that would go beyond `REACH`, and twice as far as any one row asks, obeys that row alone.
+    """
+    lengths = torch.linalg.vector_norm(rows, dim=-1)
+    demand, row = (wanted / lengths).nan_to_num(0.0, 0.0, 0.0).max(-1, keepdim=True)
+    alone = torch.nn.functional.normalize(rows.take_along_dim(row[..., None], -2)[..., 0, :], dim=-1) * demand
+    return torch.where(violating & (u.abs().amax(-1, keepdim=True) > (2 * demand).clamp(min=REACH)), alone, u)
 
 
 @dataclass(frozen=True)

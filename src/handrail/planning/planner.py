@@ -157,10 +157,9 @@ class Planner:
             refusal = end.hopeless(problem.checker, now)
             problem.checker.notes += (PREDICTED,) if acts else ()
             for rows in end.restore(space.states(self.method.finish(part, problem).double()).cpu()):
-                if refusal is None:
-                    plans.append(Plan(Trajectory(rows, config.channels, times), problem.checker(rows, times)))
-                else:
-                    plans.append(Plan(None, refusal))
+                report = problem.checker(rows, times) if refusal is None else refusal
+                usable = refusal is None and rows.isfinite().all()
+                plans.append(Plan(Trajectory(rows, config.channels, times) if usable else None, report))
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
 
     def _bend(self, scene: Scene, seed: int, start: Any, now: float, deadline: float) -> Plan:
