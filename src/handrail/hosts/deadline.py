@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 
 T = TypeVar("T")
-RESERVE = 0.006
-"""The seconds kept for waking up: Python lets another thread run for 5 ms before it takes the interpreter back."""
+RESERVE = 0.01
+"""The seconds kept for waking up: Python may let the other thread run on for 5 ms, and so may the system."""
 
 
 class Worker:
@@ -26,7 +26,7 @@ class Worker:
         """The result of `job`, or None if it is not there `seconds` after `start`."""
         future = self._pool.submit(in_these_modes(job, device))
         try:
-            future.exception(max(start + seconds - min(RESERVE, seconds / 3) - perf_counter(), 0.0))
+            future.exception(max(start + seconds - min(RESERVE, seconds / 2) - perf_counter(), 0.0))
         except TimeoutError:
             future.cancel()
             return None

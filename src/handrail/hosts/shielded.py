@@ -1,5 +1,6 @@
 """A chunk whose actions are rolled out through any `Dynamics`, and corrected until that motion is safe."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -53,7 +54,7 @@ class ShieldedChunk(Chunk):
     def check(self, actions: Tensor, index: int) -> Report:
         shield, state, columns, now = self._parts(index)
         report = shield.check(state, actions[index, self.window][:, columns].cpu(), now)
-        return Report(**vars(report) | {"notes": (*report.notes, MODELLED)})
+        return replace(report, notes=(*report.notes, MODELLED))
 
     def _fall_back(self, sample: Tensor, index: int, cause: str, stops: list[float]) -> tuple[Tensor, GuardReport]:
         """The shield's correction or, where the actions are targets for states of the same names, the hold."""
