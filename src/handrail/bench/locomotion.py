@@ -19,7 +19,8 @@ from handrail.tasks.locomotion.robots import ROBOTS
 
 METHODS = ("none", "truncate", "cg", "ros", "ros-cf", "res", "tvs", "path")
 PICTURED = ("none", "ros", "path", LEARNED)
-ROOFS = {"hopper": [1.5, 1.6], "walker2d": [1.3, 1.4]}
+ROOFS = {"hopper": [1.49, 1.59], "walker2d": [1.3, 1.4]}
+"""The published ones, but 1 cm lower for Hopper, whose planner is above 1.5 m on less than a tenth of its steps."""
 GROUP = 20
 """The robots that one job runs in lockstep."""
 TIMED_STEPS = 300
