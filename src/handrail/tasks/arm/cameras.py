@@ -31,7 +31,7 @@ class DepthCamera:
         self.pose = np.eye(4)
         self.pose[:3, :3], self.pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), eye
         pixels = np.stack([*np.meshgrid(np.arange(width), np.arange(height)), np.ones(self.shape)], -1)
-        self.rays: Array = pixels @ (self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)).T
+        self.rays: Array = np.inner(pixels, self.pose[:3, :3] @ np.linalg.inv(self.intrinsics))
         """(row, column, 3): from the eye to a depth of 1."""
         self._still = self._cast(self.rays.reshape(-1, 3), STILL)
 
