@@ -19,7 +19,7 @@ BATCH = 20
 NOTES = (
     "Solved: called safe, at the goal when executed, and nothing touched. Score: over nudge and detour, a refusal 0.",
     "Sealed: the share refused or marked unsafe, and the slowest answer. Times are on one thread.",
-    "Of the plans called safe: False safe are torn or cross something, and Touches touch something when executed.",
+    "Torn, Crosses and Touches count plans called safe. Touches is about the ball, when the plan is executed.",
 )
 
 
@@ -81,7 +81,8 @@ def _row(method: str, results: list[dict[str, Any]]) -> Row:
         "Score": mean([result["score"] for result in kinds["nudge"] + kinds["detour"]] or [0.0]),
         "Sealed": percent([result["status"] != "safe" for result in kinds["sealed"]]),
         "Slowest sealed, s": max((result["seconds"] for result in kinds["sealed"]), default=None),
-        "False safe": sum(bool(result["tears"] or result["crosses"]) for result in safe),
+        "Torn": sum(result["tears"] > 0 for result in safe),
+        "Crosses": sum(result["crosses"] for result in safe),
         "Touches": sum(result["entered"] for result in safe),
         "Median s": median(result["seconds"] for result in results),
     }
