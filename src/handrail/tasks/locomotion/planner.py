@@ -11,6 +11,7 @@ from handrail.hosts.sampler import sample
 from handrail.methods import get_method
 from handrail.methods.barrier import Relaxed, TimeVarying
 from handrail.methods.base import Method, Step
+from handrail.methods.baselines import CostGradient
 from handrail.models.model import Model, locate
 from handrail.problem import Problem
 from handrail.scene import Scene
@@ -78,6 +79,8 @@ class ValuePlanner:
 def _scaled(name: str, steps: int) -> Method:
     """The method, with schedules published for 20 steps fitted to `steps`. The default leaves sampling alone."""
     method, share = get_method("none" if name == "path" else name), steps / PUBLISHED_STEPS
+    if isinstance(method, CostGradient):
+        return get_method(name, scale=1.0)  # its default suits the small variances of hundreds of steps
     if isinstance(method, Relaxed):
         return get_method(name, strict=max(1, round(method.strict * share)))
     return get_method(name, middle=method.middle * share) if isinstance(method, TimeVarying) else method
