@@ -32,6 +32,8 @@ def run(options: Namespace) -> int:
         verdict = f"refused: {outcome.report.reason}" if outcome.status == "refused" else outcome.report
         executed = outcome.executed_report
         print(f"{path}: {verdict}{'' if executed is None else f'; executed: {executed}'}", flush=True)
+        for note in outcome.report.notes if outcome.plan is not None else ():
+            print(f"  note: {note}")
         status = max(status, int(outcome.status != "safe" or (executed is not None and not executed.safe)))
     return status
 
