@@ -59,7 +59,10 @@ def test_the_command_draws_in_a_real_browser(tmp_path):
     (tmp_path / "scene.toml").write_text(scene)
     (tmp_path / "before.csv").write_text("x,y,z\n-0.5,-0.5,0.2\n0.5,0.5,0.2\n")
     (tmp_path / "after.csv").write_text("x,y,z\n-0.5,-0.4,0.3\n0,0,0.75\n0.5,0.5,0.3\n")
-    command = [sys.executable, "-c", "import sys, handrail.cli; sys.exit(handrail.cli.main())", "view", "scene.toml"]
+    # A background job inherits an ignored SIGINT, which a terminal's foreground job does not.
+    interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code = f"{interruptible}; import sys, handrail.cli; sys.exit(handrail.cli.main())"
+    command = [sys.executable, "-c", code, "view", "scene.toml"]
     command += ["before.csv", "after.csv", "--port", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
