@@ -117,6 +117,7 @@ def test_a_moving_ball_is_checked_in_space_and_time():
 def test_a_track_that_turns_between_two_rows():
     scene = Scene([Ball([0, 0], 0.1, track=[[0, 0, 3], [0.5, 0, 0], [1, 0, 3]])])
     assert check(scene, ACROSS, times=[0, 1]).clearance == pytest.approx(-0.1, abs=1e-4)
+    assert not Checker(scene, ["x", "y"], timed=True)(torch.tensor(ACROSS), torch.tensor([0, 1]), exact=False).safe
     assert check(scene, ACROSS, times=[1, 2]).clearance == pytest.approx(2.9, abs=1e-4)
 
 
@@ -150,6 +151,8 @@ class Pointer(Linkage):
 def test_a_link_is_checked_along_its_arc_and_not_its_chord():
     hit = check(Scene([Ball([1.15, 0.1, 0], 0.1)], Pointer()), [[-1.0], [1.0]])
     assert (hit.safe, hit.link) == (False, "tip")
+    beyond_the_chord = Checker(Scene([Ball([1.15, 0.1, 0], 0.1)], Pointer()), ["turn"])
+    assert not beyond_the_chord(torch.tensor([[-1.0], [1.0]]), exact=False).safe
     assert check(Scene([Ball([0.54, 0, 0], 0.1)], Pointer()), [[-1.0], [1.0]]).clearance == pytest.approx(
         0.26, abs=1e-4
     )
