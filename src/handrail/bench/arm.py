@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.bench.runner import run_jobs
+from handrail.bench.runner import run_bench, stored
 from handrail.bench.table import Row, percent, show
 from handrail.methods import get_method
 from handrail.tasks.arm.episode import attempt, policy
@@ -38,11 +38,11 @@ def run(options: Namespace) -> None:
         seeds = (options.seed * SEEDS + first + i // len(families) for i in range(scenes))
         common = {"method": method, "settings": settings, "model": options.model}
         jobs = [{"family": families[i % len(families)], "seed": seed, **common} for i, seed in enumerate(seeds)]
-        return run_jobs(episode, jobs, options.out and options.out / "episodes", options.workers, options.ray)
+        return run_bench(episode, jobs, options)
 
     def table(name: str, title: str, rows: list[Row], notes: Sequence[str] = ()) -> None:
         if rows:
-            show(title, rows, notes, options.out and options.out / f"arm-{name}.json")
+            show(title, rows, notes, stored(options, f"arm-{name}"))
 
     tuned, sweep = {}, []
     for method in (method for method in methods if method in SWEEPS):
