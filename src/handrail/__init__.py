@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from handrail.checking import Report, check
     from handrail.clouds import Cloud
     from handrail.constraints import Acceleration, Ball, Box, Constraint, Function, Grid, HalfSpace, Limit, Speed
+    from handrail.drive import Drive
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
     from handrail.hosts.guard import guard
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
     from handrail.planning import Plan, Planner
-    from handrail.planning.drive import Drive
     from handrail.planning.replanner import Replanner
     from handrail.problem import Problem
     from handrail.robots.body import Disc
@@ -46,7 +46,7 @@ _HOMES = {
     "models.model": "Model",
     "normalizer": "Normalizer",
     "planning": "Plan Planner",
-    "planning.drive": "Drive",
+    "drive": "Drive",
     "planning.replanner": "Replanner",
     "problem": "Problem",
     "robots.body": "Disc",

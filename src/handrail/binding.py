@@ -4,9 +4,9 @@ import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from handrail.arrays import Values, axis_major, cast, kept, library, zeros
 from handrail.constraints import Constraint
 from handrail.errors import InputError, unknown
 from handrail.robots.body import Disc, Linkage
@@ -25,11 +25,11 @@ class Group:
     names: list[str]
     columns: list[int]
     linkage: Linkage | None
-    margins: Tensor
+    margins: Values
     """(member,)"""
-    padding: Tensor
+    padding: Values
     """(sphere, member): the margin plus the sphere's radius."""
-    magnitudes: Tensor
+    magnitudes: Values
     """(member,)"""
     clock: int | None = None
     """Where among its inputs the constraint reads the time, if it does."""
@@ -39,44 +39,51 @@ class Group:
         """Whether it needs the rows' times."""
         return bool(self.shape.order or self.shape.track or self.clock is not None)
 
-    def to(self, like: Tensor) -> "Group":
-        """A copy in the dtype and on the device of `like`."""
-        tensors = {field: getattr(self, field).to(like) for field in ("margins", "padding", "magnitudes")}
-        return replace(self, shape=self.shape.to(like), **tensors)
+    def to(self, like: Values) -> "Group":
+        """A copy for methods, to compute with `like`."""
+        return replace(self, shape=self.shape.to(like), padding=kept(self.padding, like))
 
-    def select(self, states: Tensor) -> Tensor:
+    def only(self, members: Values) -> "Group":
+        """Some of its members, by their indices."""
+        names, padding = [self.names[i] for i in members.tolist()], axis_major(self.padding[:, members])
+        own = {"margins": self.margins[members], "magnitudes": self.magnitudes[members]}
+        return replace(self, shape=self.shape.only(members), names=names, padding=padding, **own)
+
+    def select(self, states: Values) -> Values:
         """Its own columns of `states`."""
         return take(states, self.columns)
 
-    def place(self, centers: Tensor, times: Tensor | None) -> Tensor:
+    def place(self, centers: Values, times: Values | None) -> Values:
         """Centres (..., sphere, axis) at `times` (...) as the constraint sees them: (..., sphere, 1, dimension)."""
         if self.linkage is not None:
             centers = centers[..., : self.shape.dimension]
         if times is not None and self.clock is not None:
-            clock = times[..., None, None].to(centers).expand(*centers.shape[:-1], 1)
-            centers = torch.cat([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
+            clock = zeros((*centers.shape[:-1], 1), centers) + cast(times, centers)[..., None, None]
+            centers = library(centers).concatenate([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
         if times is not None and self.shape.track:
-            centers = centers - self.shape.track.at(times).to(centers)[..., None, :]
-        return centers[..., None, :]
+            centers = centers - cast(self.shape.track.at(times), centers)[..., None, :]
+        return axis_major(centers[..., None, :])
 
-    def points(self, states: Tensor, times: Tensor | None) -> Tensor:
+    def points(self, states: Values, times: Values | None) -> Values:
         """What the constraint is evaluated at, for `states` (..., channel)."""
         own = self.select(states)
         return self.place(own[..., None, :] if self.linkage is None else self.linkage.centers(own), times)
 
 
-def take(states: Tensor, columns: list[int]) -> Tensor:
+def take(states: Values, columns: list[int]) -> Values:
     """Some columns of `states`: a view, if they are neighbours."""
     if columns and columns == [*range(columns[0], columns[-1] + 1)]:
         return states[..., columns[0] : columns[-1] + 1]
-    return states[..., columns]
+    return library(states).stack([states[..., column] for column in columns], -1) if columns else states[..., :0]
 
 
-def rates(values: Tensor, times: Tensor, order: int) -> Tensor:
+def rates(values: Values, times: Values, order: int) -> Values:
     """The first or second differences in time of `values` (..., row, channel): `order` fewer rows."""
-    steps = times.diff()[..., None].to(values)
-    velocity = values.diff(dim=-2) / steps
-    return velocity if order == 1 else velocity.diff(dim=-2) * 2 / (steps[..., 1:, :] + steps[..., :-1, :])
+    steps = cast(times[..., 1:] - times[..., :-1], values)[..., None]
+    velocity = (values[..., 1:, :] - values[..., :-1, :]) / steps
+    if order == 1:
+        return velocity
+    return (velocity[..., 1:, :] - velocity[..., :-1, :]) * 2 / (steps[..., 1:, :] + steps[..., :-1, :])
 
 
 def labelled(constraints: Sequence[Constraint]) -> list[tuple[str, Constraint]]:
@@ -100,13 +107,13 @@ def bind(constraints: Sequence[Constraint], robot: Disc | Linkage, channels: Seq
 def _group(members: list[tuple[str, Constraint]], robot: Disc | Linkage, channels: list[str]) -> Group:
     names, parts = [name for name, _ in members], [part for _, part in members]
     first = parts[0]
-    linkage, radii = None, torch.zeros(1, dtype=torch.float64)
+    linkage, radii = None, np.zeros(1)
     on: Sequence[str]
     if isinstance(robot, Linkage):
         in_workspace = first.on in (None, AXES, AXES[:2])
         on = robot.channels if in_workspace and (first.geometric or not first.on) else first.on or ()
         if first.geometric and in_workspace:
-            linkage, radii = robot, robot.radii.double()
+            linkage, radii = robot, robot.sizes
             first = copy.copy(first) if first.on and not first.dimension else first
             first.dimension = first.dimension or (len(first.on) if first.on else None)
             if first.dimension not in (None, 2, 3):
@@ -128,7 +135,7 @@ def _group(members: list[tuple[str, Constraint]], robot: Disc | Linkage, channel
             raise InputError(f"{names[0]} is on an {unknown('channel', channel, channels)}")
     if first.track and first.track.offsets.shape[1] != (first.dimension or (3 if linkage else len(on))):
         raise InputError(f"{names[0]} moves in {first.track.offsets.shape[1]} dimensions, and is on {', '.join(on)}")
-    margins, magnitudes = torch.tensor([(part.margin, part.magnitude) for part in parts], dtype=torch.float64).T
+    margins, magnitudes = np.array([part.margin for part in parts]), np.array([part.magnitude for part in parts])
     padding = radii[:, None] * (1.0 if first.lipschitz is None else first.lipschitz) + margins
     columns = [channels.index(channel) for channel in read]
-    return Group(first.stack(parts), names, columns, linkage, margins, padding, magnitudes, clock)
+    return Group(first.stack(parts), names, columns, linkage, margins, axis_major(padding), magnitudes, clock)

@@ -1,9 +1,14 @@
 """What a robot does with actions."""
 
-from abc import ABC, abstractmethod
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from handrail.arrays import library
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Dynamics(ABC):
@@ -41,4 +46,4 @@ class Dynamics(ABC):
 
     def settled(self, states: Tensor) -> Tensor:
         """Where in `states` (..., state) momentum carries the robot no further, as past the apex of a jump."""
-        return torch.zeros_like(states[..., 0], dtype=torch.bool)
+        return library(states).zeros_like(states[..., 0], dtype=bool)

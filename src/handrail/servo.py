@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from handrail import validate
+from handrail.arrays import Constants, Values, cast, joined, library, padded
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
 from handrail.normalizer import Normalizer
@@ -34,35 +35,34 @@ class Servo(Dynamics):
         tick = self.dt / self.substeps
         if self.stiffness * tick**2 + 2 * self.damping * tick >= 4:
             raise InputError(f"these gains are unstable with {substeps} substeps: give more")
-        self._responses: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+        self._responses: dict[int, Constants] = {}
 
-    def response(self, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    def response(self, rows: int, like: Values) -> list[Values]:
         """Matrices that map (position, velocity, `rows` targets) to the positions and to the velocities.
 
         Each has a row for the start and one for each substep. The third maps a shift of the position after each target
         back to a shift of the targets.
         """
         if rows not in self._responses:
-            with torch.inference_mode(False):
-                units, tick = torch.eye(rows + 2, dtype=torch.float64), self.dt / self.substeps
-                places, speeds = [units[0]], [units[1]]
-                for target in units[2:].repeat_interleave(self.substeps, 0):
-                    speeds.append(
-                        speeds[-1] + tick * (self.stiffness * (target - places[-1]) - self.damping * speeds[-1])
-                    )
-                    places.append(places[-1] + tick * speeds[-1])
-                ends = torch.stack(places[self.substeps :: self.substeps])[:, 2:]
-                inverse = torch.linalg.solve_triangular(ends, units[2:, 2:], upper=False)
-                self._responses[rows] = torch.stack(places), torch.stack(speeds), inverse
-        return self._responses[rows]
+            units, tick = np.eye(rows + 2), self.dt / self.substeps
+            places, speeds = [units[0]], [units[1]]
+            for target in units[2:].repeat(self.substeps, 0):
+                speeds.append(speeds[-1] + tick * (self.stiffness * (target - places[-1]) - self.damping * speeds[-1]))
+                places.append(places[-1] + tick * speeds[-1])
+            inverse = np.tril(np.linalg.inv(np.array(places[self.substeps :: self.substeps])[:, 2:]))
+            self._responses[rows] = Constants(np.array(places), np.array(speeds), inverse)
+        return self._responses[rows].like(like)
 
-    def inputs(self, state: Tensor, targets: Tensor) -> Tensor:
+    def inputs(self, state: Values, targets: Values) -> Values:
         """What `response` applies to: (batch, 2 + row, channel)."""
-        return torch.cat([state.to(targets).unflatten(-1, (2, -1)).expand(len(targets), -1, -1), targets], 1)
+        inputs = padded(targets, -2, 2)
+        inputs[:, :2] = cast(state, targets).reshape(-1, 2, targets.shape[-1])
+        return inputs
 
-    def rollout(self, state: Tensor, actions: Tensor) -> Tensor:
+    def rollout(self, state: Values, actions: Values) -> Values:
         inputs, ends = self.inputs(state, actions), slice(self.substeps, None, self.substeps)
-        return torch.cat([matrix[ends].to(inputs) @ inputs for matrix in self.response(actions.shape[1])[:2]], -1)
+        parts = [matrix[ends] @ inputs for matrix in self.response(actions.shape[1], inputs)[:2]]
+        return library(inputs).concatenate(parts, -1)
 
 
 @dataclass(kw_only=True)
@@ -70,40 +70,38 @@ class ServoSpace(Space):
     """A space whose states are where a servo takes the robot. The map is affine, so every method works through it."""
 
     servo: Servo
-    velocity: Tensor
+    velocity: Values
     """Shaped as `current`."""
 
-    def _inputs(self, actions: Tensor) -> Tensor:
-        assert self.current is not None
-        return self.servo.inputs(
-            torch.cat([self.current, self.velocity], -1), super().absolute(actions)[:, self.first :]
-        )
+    @cached_property
+    def _velocity(self) -> Constants:
+        return Constants(self.velocity)
 
-    def _ends(self, like: Tensor) -> Tensor:
-        return self.servo.response(like.shape[1] - self.first)[0][self.servo.substeps :: self.servo.substeps].to(like)
+    def _inputs(self, actions: Values) -> Values:
+        state = joined([*self._current.like(actions), *self._velocity.like(actions)], -1)
+        return self.servo.inputs(state, super().absolute(actions)[:, self.first :])
 
-    def _padded(self, rows: Tensor) -> Tensor:
-        return torch.nn.functional.pad(rows, (0, 0, self.first, 0)) if self.first else rows
+    def _ends(self, like: Values) -> Values:
+        return self.servo.response(like.shape[1] - self.first, like)[0][self.servo.substeps :: self.servo.substeps]
 
-    def absolute(self, actions: Tensor) -> Tensor:
-        return self._padded(self._ends(actions) @ self._inputs(actions))
+    def absolute(self, actions: Values) -> Values:
+        return padded(self._ends(actions) @ self._inputs(actions), -2, self.first)
 
-    def shifted(self, sample: Tensor, shift: Tensor) -> Tensor:
-        inverse = self.servo.response(shift.shape[1] - self.first)[2].to(shift)
-        return super().shifted(sample, self._padded(inverse @ shift[:, self.first :]))
+    def shifted(self, sample: Values, shift: Values) -> Values:
+        inverse = self.servo.response(shift.shape[1] - self.first, shift)[2]
+        return super().shifted(sample, padded(inverse @ shift[:, self.first :], -2, self.first))
 
-    def pull_back(self, gradient: Tensor) -> Tensor:
-        return super().pull_back(self._padded(self._ends(gradient)[:, 2:].T @ gradient[:, self.first :]))
+    def pull_back(self, gradient: Values) -> Values:
+        return super().pull_back(padded(self._ends(gradient)[:, 2:].T @ gradient[:, self.first :], -2, self.first))
 
-    def stopped(self, held: Tensor) -> Tensor:
+    def stopped(self, held: Values) -> Values:
         """The physical actions `held` (row, column), changed to pull against the speed, and so stay put."""
-        assert self.current is not None
-        drift = self.absolute(self.named(held[None])) - self.current.to(held)[:, None]
+        drift = self.absolute(self.named(held[None])) - cast(self.current, held)[:, None]
         return replace(self, normalizer=Normalizer()).shifted(held[None], -drift)[0]
 
-    def executed(self, actions: Tensor, ahead: bool = False) -> tuple[Tensor, Tensor | None]:
+    def executed(self, actions: Values, ahead: bool = False) -> tuple[Values, Values | None]:
         """The position at every substep."""
-        inputs = self._inputs(actions if ahead else actions[:, : self.window.stop])
-        path = self.servo.response(inputs.shape[1] - 2)[0].to(inputs) @ inputs
-        ticks = torch.arange(path.shape[1], dtype=torch.float64, device=path.device)
+        xp, inputs = library(actions), self._inputs(actions if ahead else actions[:, : self.window.stop])
+        path = self.servo.response(inputs.shape[1] - 2, inputs)[0] @ inputs
+        ticks = xp.arange(path.shape[1], dtype=xp.float64, device=path.device)
         return path, self.start_time + ticks * (self.servo.dt / self.servo.substeps)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Constants, Values, cast, library, padded, zeros
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.normalizer import Normalizer
@@ -47,12 +48,24 @@ class Space:
         if self.dt is not None:
             validate.number("dt", self.dt, 0, strict=True)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        vars(self)[name] = value
+        vars(self).pop(f"_{name}", None)  # its casts
+
+    @cached_property
+    def _current(self) -> Constants:
+        return Constants(self.current)
+
+    @cached_property
+    def _pinned(self) -> Constants:
+        return Constants(self.pinned)
+
     @property
     def first(self) -> int:
         """The first row that is not past."""
         return self.window.start or 0
 
-    def named(self, sample: Tensor) -> Tensor:
+    def named(self, sample: Values) -> Values:
         """The named columns of `sample`."""
         if sample.ndim != 3 or sample.shape[-1] < len(self.channels) or sample.shape[1] <= self.first:
             raise InputError(
@@ -60,61 +73,61 @@ class Space:
             )
         return sample if sample.shape[-1] == len(self.channels) else sample[..., : len(self.channels)]
 
-    def states(self, sample: Tensor) -> Tensor:
+    def states(self, sample: Values) -> Values:
         """Absolute physical values of every row, in single precision or better."""
         named = self.named(sample)
         return self.absolute(self.normalizer.physical(named if named.itemsize >= 4 else named.float()))
 
-    def absolute(self, actions: Tensor) -> Tensor:
+    def absolute(self, actions: Values) -> Values:
         """The states that physical `actions` lead to."""
         if self.actions == "absolute" or self.current is None:
             return actions
         if self.actions == "delta":
-            actions = torch.nn.functional.pad(actions[:, self.first :].cumsum(1), (0, 0, self.first, 0))
-        return actions + self.current.to(actions)[..., None, :]
+            actions = padded(actions[:, self.first :].cumsum(1), -2, self.first)
+        return actions + self._current.like(actions)[0][..., None, :]
 
-    def shifted(self, sample: Tensor, shift: Tensor) -> Tensor:
+    def shifted(self, sample: Values, shift: Values) -> Values:
         """`sample` with its states moved by `shift` (batch, time, channel). Entries that need not change do not."""
         if self.actions == "delta":
-            shift = shift.diff(dim=1, prepend=torch.zeros_like(shift[:, :1]))
+            shift = shift - padded(shift[:, :-1], -2, 1)
         return self.added(sample, shift * self.normalizer.like(shift)[2])
 
-    def added(self, sample: Tensor, change: Tensor) -> Tensor:
+    def added(self, sample: Values, change: Values) -> Values:
         """`sample` plus a change of its named columns, in the model's units."""
-        if padding := sample.shape[-1] - change.shape[-1]:
-            change = torch.nn.functional.pad(change, (0, padding))
-        return (sample + change).to(sample.dtype)
+        return cast(sample + padded(change, -1, 0, sample.shape[-1] - change.shape[-1]), sample)
 
-    def pull_back(self, gradient: Tensor) -> Tensor:
+    def pull_back(self, gradient: Values) -> Values:
         """A gradient with respect to the states, as one with respect to the sample's named columns."""
         if self.actions == "delta":
-            gradient = torch.nn.functional.pad(
-                gradient[:, self.first :].flip(1).cumsum(1).flip(1), (0, 0, self.first, 0)
-            )
+            flip = library(gradient).fliplr
+            gradient = padded(flip(flip(gradient[:, self.first :]).cumsum(1)), -2, self.first)
         return gradient * self.normalizer.like(gradient)[0]
 
-    def movable(self, like: Tensor) -> Tensor:
+    def movable(self, like: Values) -> Values:
         """(time, channel): 1 where a method may move the states `like`, and 0 at pinned entries and past rows."""
-        free = like.new_ones(like.shape[1], len(self.channels))
-        free[: self.first] = 0
-        return free if self.pinned is None else free.masked_fill(self.pinned.to(like.device), 0.0)
+        free = padded(zeros((like.shape[1] - self.first, len(self.channels)), like) + 1, -2, self.first)
+        return free if self.pinned is None else free * ~self._pinned.like(like)[0]
 
-    def times(self, rows: int, device: torch.device | None = None) -> Tensor | None:
-        """The time of each of a sample's rows, in float64."""
+    def times(self, like: Values) -> Values | None:
+        """The time of each row of the samples or states `like`."""
+        return self._clock(like, (self.current is not None) - self.first)
+
+    def _clock(self, like: Values, first: int) -> Values | None:
         if self.dt is None:
             return None
-        steps = torch.arange(rows, dtype=torch.float64, device=device) - self.first + (self.current is not None)
-        return self.start_time + steps * self.dt
+        xp = library(like)
+        return (
+            self.start_time + xp.arange(first, first + like.shape[-2], dtype=xp.float64, device=like.device) * self.dt
+        )
 
-    def motion(self, states: Tensor, ahead: bool = False) -> tuple[Tensor, Tensor | None]:
+    def motion(self, states: Values, ahead: bool = False) -> tuple[Values, Values | None]:
         """The current position and then the executed rows, or all rows `ahead`; and their times."""
         rows = states[:, self.first :] if ahead else states[:, self.window]
         if self.current is not None:
-            rows = torch.cat([self.current.to(rows).expand(len(rows), -1)[:, None], rows], 1)
-        if self.dt is None:
-            return rows, None
-        return rows, self.start_time + torch.arange(rows.shape[1], dtype=torch.float64, device=rows.device) * self.dt
+            rows = padded(rows, -2, 1)
+            rows[:, 0] = self._current.like(rows)[0]
+        return rows, self._clock(rows, 0)
 
-    def executed(self, actions: Tensor, ahead: bool = False) -> tuple[Tensor, Tensor | None]:
+    def executed(self, actions: Values, ahead: bool = False) -> tuple[Values, Values | None]:
         """The motion that physical `actions` cause over the window, or over all rows `ahead`; and its times."""
         return self.motion(self.absolute(actions), ahead)

@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
+from handrail.arrays import Values
 from handrail.errors import unknown
 
 
 @dataclass
 class Trajectory:
-    """Rows (row, channel) with named channels and, if known, a time for each."""
+    """Rows (row, channel) with named channels and, if known, a time for each. Plans hold tensors."""
 
-    rows: Tensor
+    rows: Values
     channels: Sequence[str]
-    times: Tensor | None = None
+    times: Values | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def select(self, *channels: str) -> Tensor:
+    def select(self, *channels: str) -> Values:
         """The named columns, (row, len(channels))."""
         for channel in channels:
             if channel not in self.channels:

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from handrail.arrays import NUMPY, Array, is_tensor
 from handrail.errors import InputError
 
 LARGEST = 1e100
@@ -16,7 +15,7 @@ LARGEST = 1e100
 
 def number(what: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:
     """A finite number that is at least `least`, or above it if `strict`."""
-    if isinstance(value, Tensor | np.ndarray | np.generic) and value.ndim == 0:
+    if type(value) is not float and (isinstance(value, NUMPY) or is_tensor(value)) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= LARGEST:
         raise InputError(f"{what} must be a finite number, not {value!r:.60}")
@@ -32,14 +31,14 @@ def integer(what: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
     return int(value)
 
 
-def vector(what: str, value: Any, size: int | None = None) -> Tensor:
+def vector(what: str, value: Any, size: int | None = None) -> Array:
     """A list of finite numbers, as float64."""
-    items = value.tolist() if isinstance(value, Tensor | np.ndarray) else value
+    items = value.tolist() if isinstance(value, np.ndarray) or is_tensor(value) else value
     if not isinstance(items, list | tuple) or not items:
         raise InputError(f"{what} must be a list of numbers, not {value!r:.60}")
     if size is not None and len(items) != size:
         raise InputError(f"{what} must have {size} numbers, not {len(items)}")
-    return torch.tensor([number(f"each entry of {what}", item) for item in items], dtype=torch.float64)
+    return np.array([number(f"each entry of {what}", item) for item in items])
 
 
 def names(what: str, value: Any) -> tuple[str, ...]:

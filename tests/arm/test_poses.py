@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from handrail import Ball, InputError, Scene, check
 from handrail.hosts.poses import PoseGuard
 from handrail.robots.poses import Poses
-from handrail.tasks.arm.episode import robot
+from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.geometry import bare, polar, pose_over, tips
 
 pytest.importorskip("mujoco")

@@ -169,7 +169,7 @@ def test_a_safe_motion_never_touches_in_mujoco():
 def test_filters_decide_which_links_may_touch(shared, tmp_path):
     def pairs(robot):
         gap = robot.constraints()[0]
-        return {(robot.labels[gap.first[i]], robot.labels[gap.second[j]]) for i, j in gap.touching.isfinite().nonzero()}
+        return {(robot.labels[i], robot.labels[j]) for i, j in np.argwhere(gap.checked)}
 
     assert ("panda_link0", "panda_hand") in pairs(load(shared / PANDA))
     assert ("panda_link0", "panda_link4") not in pairs(load(shared / PANDA))  # the SRDF lies in ../srdf

@@ -9,8 +9,9 @@ import torch
 from handrail import Ball, Box, Problem, Scene, Space, get_method
 from handrail.bench.speed_arm import _mujoco
 from handrail.cli import main
+from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.cameras import EYES, DepthCamera
-from handrail.tasks.arm.episode import Episode, attempt, robot
+from handrail.tasks.arm.episode import Episode, attempt
 from handrail.tasks.arm.geometry import CHANNELS, bare, polar, pose_over, tips
 from handrail.tasks.arm.scenes import STATIC, draw
 from handrail.tasks.arm.simulator import Layout, Obstacle, Simulator

@@ -136,10 +136,10 @@ def test_speed_and_acceleration():
 
 
 class Pointer(Linkage):
-    channels, radii, labels = ("turn",), torch.tensor([0.1]), ("tip",)
+    channels, sizes, labels = ("turn",), np.array([0.1]), ("tip",)
 
     def centers(self, joints):
-        return torch.stack([joints.cos(), joints.sin(), 0 * joints], -1)
+        return np.stack([np.cos(joints), np.sin(joints), 0 * joints], -1)
 
     def linearize(self, joints):
         return self.centers(joints), self.centers(joints + math.pi / 2)[..., None]

@@ -1,48 +1,122 @@
-"""The denoising loop reads no value, so it compiles whole; and on a GPU it gives what the CPU gives."""
+"""The denoising loop never waits for its device, so it compiles whole; and on a GPU it gives what the CPU gives."""
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from handrail import Model, Planner, Problem, Scene, Space, Step, check, get_method
+import handrail as h
+from handrail.hosts.sampler import sample
+from handrail.methods import METHODS
 from handrail.noise import Level, Transition
+from handrail.servo import ServoSpace
+from handrail.tasks.arm.body import robot
 from handrail.tasks.maze.scenes import published
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+STEERING = [name for name in METHODS if not name.endswith("-cf")]
 
 
-def stepper(name, device):
-    """One guided step on the bundled model, among balls and walls, and a sample to take it from."""
-    model, method = Model.load("maze-large").to(device), get_method(name)
-    space = Space(model.config.channels, model.normalizer, pinned=model.pinned)
-    problem, move = Problem(Scene.from_dict(published(walls=True)), space), Transition(Level.flow(0.5), Level.flow(0.4))
-    time = torch.full((2,), 100, device=device)
+def every_kind():
+    """A maze scene with each kind of constraint that is tensor code."""
+    scene = h.Scene.from_dict(published(walls=True))
+    scene.constraints += [
+        h.Ball([3, 3], 0.2, velocity=[0.1, 0.2]),
+        h.Box([5, 7], [0.5, 0.2], track=[[0, 5, 7], [1, 5, 8], [3, 6, 8]]),
+        h.Box([4, 5], [9, 12], keep="in"),
+        h.Limit(["vx", "ax"], max=[4, 0.9]),
+        h.Speed(6, on=["x", "y"]),
+        h.Acceleration(900, on=["x", "y"]),
+        h.Function(lambda p: 20 - p[..., 0] - p[..., 1], 1.5, on=["x", "t"]),
+    ]
+    return scene
 
-    def step(sample):
-        clean = model(sample, time)
+
+def maze(device, scene):
+    model = h.Model.load("maze-large").to(device)
+    return model, h.Problem(scene, h.Space(model.config.channels, model.normalizer, pinned=model.pinned, dt=0.01))
+
+
+def stepper(name, device, scene):
+    """One guided step on the bundled model, and a sample to take it from."""
+    (model, problem), method = maze(device, scene), h.get_method(name)
+    time, move = torch.full((2,), 100, device=device), Transition(Level.flow(0.5), Level.flow(0.4))
+
+    def step(noisy):
+        clean = model(noisy, time)
         return method.step(
-            Step(sample, move.clean_gain * clean + move.sample_gain * sample, clean, move, 3, 9), problem
+            h.Step(noisy, move.clean_gain * clean + move.sample_gain * noisy, clean, move, 3, 9), problem
         )
 
     return step, 0.4 * torch.randn(2, 384, 6, generator=torch.Generator().manual_seed(0)).to(device)
 
 
+class OnDevice(TorchDispatchMode):
+    """Fails where a tensor meets one on another device, or is copied there. A meta tensor has no values to read."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
+        copies = function is torch.ops.aten._to_copy.default
+        assert len({x.device for x in tensors if x.ndim or copies}) < 2, f"{function} crosses devices"
+        return result
+
+
+def never_waits(job, monkeypatch):
+    """Run `job` as a CUDA graph is made: once to warm up, and then with no traffic between host and device."""
+    monkeypatch.setattr(torch.compiler, "_is_compiling_flag", True)
+    monkeypatch.setattr("handrail.methods.qp.RECORDED_ROUNDS", 1)  # every round is the same code
+    job()
+    with OnDevice():
+        return job()
+
+
+@pytest.mark.parametrize("name", STEERING)
+def test_the_denoising_loop_never_waits_for_its_device(name, monkeypatch):
+    (model, problem), method = maze("meta", every_kind()), h.get_method(name)
+    known = torch.zeros(2, 384, 6, device="meta")
+    drawn = never_waits(lambda: sample(model, known, None, lambda step: method.step(step, problem), 1), monkeypatch)
+    assert (drawn.shape, drawn.device.type) == (known.shape, "meta")
+
+
+@pytest.mark.parametrize("name", ["ros", "apf"])
+@pytest.mark.parametrize("servo", [False, True])
+def test_nor_does_a_step_for_an_arm(name, servo, monkeypatch):
+    arm, method = robot(), h.get_method(name)
+    given = arm.channels, h.Normalizer([0.5] * 8), "delta", torch.zeros(2, 8), None, slice(1, 9), 0.1
+    pushed = {"servo": h.Servo(arm.channels, 0.1, 100, 20), "velocity": torch.zeros(2, 8)}
+    problem = h.Problem(
+        h.Scene([h.Ball([0.4, 0, 0.3], 0.1)], arm), ServoSpace(*given, **pushed) if servo else h.Space(*given)
+    )
+    chunk = torch.zeros(2, 16, 8, device="meta", dtype=torch.bfloat16)
+    step = h.Step(chunk, chunk, chunk, Transition(Level.flow(0.5), Level.flow(0.4)), 3, 9)
+    assert never_waits(lambda: method.step(step, problem), monkeypatch).dtype == torch.bfloat16
+
+
 @pytest.mark.parametrize("name", ["ros", "cg", "apf"])
 def test_a_guided_step_compiles_as_one_graph(name):
-    step, sample = stepper(name, "cpu")
-    expected = step(sample)
+    step, noisy = stepper(name, "cpu", h.Scene.from_dict(published(walls=True)))
+    expected = step(noisy)
     torch._dynamo.reset()
-    torch.testing.assert_close(
-        torch.compile(step, fullgraph=True, backend="eager")(sample), expected, atol=1e-3, rtol=1e-3
-    )
+    compiled = torch.compile(step, fullgraph=True, backend="eager")
+    torch.testing.assert_close(compiled(noisy), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["ros", "res", "finite-time", "truncate", "cg", "apf"])
+def test_torch_and_numpy_take_the_same_step(name, monkeypatch):
+    step, noisy = stepper(name, "cpu", every_kind())
+    expected = step(noisy)
+    monkeypatch.setattr("handrail.dispatch._free", lambda *_: False)
+    assert ((step(noisy) - expected).abs() < 1e-3 * (1 + expected.abs())).double().mean() > 0.999
 
 
 @cuda
 @pytest.mark.parametrize("name", ["ros", "res", "tvs", "finite-time", "truncate", "cg", "apf"])
 def test_a_step_on_cuda_matches_the_cpu_and_is_captured_in_a_graph(name):
-    on_cpu, sample = stepper(name, "cpu")
-    step, on_gpu = stepper(name, "cuda")
+    scene = h.Scene.from_dict(published(walls=True))
+    (on_cpu, noisy), (step, on_gpu) = stepper(name, "cpu", scene), stepper(name, "cuda", scene)
     expected = step(on_gpu)
-    assert (expected.cpu() - on_cpu(sample)).abs().median() < 1e-3
+    assert (expected.cpu() - on_cpu(noisy)).abs().median() < 1e-3
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = step(on_gpu)
@@ -53,7 +127,14 @@ def test_a_step_on_cuda_matches_the_cpu_and_is_captured_in_a_graph(name):
 @cuda
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_plan_from_a_cuda_model_under_autocast_is_safe(dtype):
-    scene = Scene.from_dict(published(walls=True))
+    scene = h.Scene.from_dict(published(walls=True))
     with torch.autocast("cuda", dtype):
-        plan = Planner(Model.load("maze-large").cuda()).plan(scene)
-    assert check(scene, plan.trajectory).safe
+        plan = h.Planner(h.Model.load("maze-large").cuda()).plan(scene)
+    assert h.check(scene, plan.trajectory).safe
+
+
+def test_the_watch_sees_a_copy_and_a_read(monkeypatch):
+    on_device = torch.zeros(3, device="meta")
+    for job in (lambda: torch.ones(3).to(on_device), lambda: on_device[torch.tensor([0, 1])], on_device.sum().item):
+        with pytest.raises((AssertionError, RuntimeError)):
+            never_waits(job, monkeypatch)

@@ -83,7 +83,7 @@ def test_a_written_trajectory_keeps_every_digit_and_runs_no_formula(tmp_path):
     write_trajectory(tmp_path / "a.csv", Trajectory(rows, ["x", "=1+1"], torch.arange(5.0).double()), timed=True)
     assert (tmp_path / "a.csv").read_text().startswith("x,'=1+1,t\n")
     read = read_trajectory(tmp_path / "a.csv", Scene([Limit("=1+1", 0), Speed(1, on="x")]))
-    assert torch.equal(read.select("x", "=1+1"), rows)
+    assert read.select("x", "=1+1").tolist() == rows.tolist()
     assert read.times.tolist() == [0, 1, 2, 3, 4]
 
 

@@ -55,7 +55,7 @@ def test_the_ball_s_equations_are_mujoco_s_up_to_the_speed_limit():
 def test_the_score_is_d4rl_s():
     scene = Scene.from_dict(published(walls=True))
     episode = scene.setting.execute(scene, Planner().plan(scene).trajectory)
-    near = (episode.trajectory.select("x", "y")[1:] - torch.tensor(scene.goal)).norm(dim=1) <= 0.5
+    near = np.linalg.norm(episode.trajectory.select("x", "y")[1:] - scene.goal, axis=1) <= 0.5
     assert len(near) == 800
     assert episode.score == pytest.approx((int(near.sum()) - 6.7) / (273.99 - 6.7))
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail.methods.qp import RECORDED_ROWS, Status, _any_rows, solve
+from handrail.methods.qp import Status, solve
 
 
 def outside(rows, bounds, relax):
@@ -25,11 +25,10 @@ def test_agrees_with_an_outside_solver(count, dimension, relax, monkeypatch):
     bounds = (rows @ inside)[..., 0] - random.exponential(size=(120, count))
     bounds[::4] = random.normal(size=(30, count))
     tensors = torch.from_numpy(rows), torch.from_numpy(bounds)
-    with monkeypatch.context() as as_on_cuda:
-        as_on_cuda.setattr("handrail.methods.qp._library", lambda like: torch)
-        on_torch = solve(*tensors, relax)
-    general = [_any_rows(*tensors, relax**2, fixed) for fixed in (False, count <= RECORDED_ROWS)]
-    for solution in (solve(*tensors, relax), on_torch, *general):
+    solutions = [solve(*tensors, relax), solve.__wrapped__(*tensors, relax)]  # in numpy, and in torch as on a GPU
+    monkeypatch.setattr("handrail.methods.qp.recording", lambda: True)
+    solutions += [solve.__wrapped__(*tensors, relax)] if count <= 12 else []
+    for solution in solutions:
         for a, b, u, status in zip(rows, bounds, *solution, strict=True):
             expected = outside(a, b, relax)
             assert status == (Status.CONTRADICTORY if expected is None else Status.SOLVED)

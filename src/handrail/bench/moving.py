@@ -78,7 +78,9 @@ def episode(model: str | None, seed: int, replan: bool) -> dict[str, Any]:
     result = drive(task.simulator, task.layout, np.array([*scene.start, 0, 0]), scene.goal, pilot)
     scene.constraints = [Ball(track[0, 1:], radius, track=track) for radius, track in balls]
     path, times = result.trajectory.select("x", "y"), np.arange(len(result.trajectory)) * DT
-    moves = np.flatnonzero(np.diff(np.r_[0, path.diff(dim=0).norm(dim=1).numpy() > RESTING * DT, 0])).reshape(-1, 2)
+    moves = np.flatnonzero(np.diff(np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1) > RESTING * DT, 0])).reshape(
+        -1, 2
+    )
     hit = result.touched or any(not check(scene, path[a : b + 1], times=times[a : b + 1]) for a, b in moves)
     resting = not hit and not check(scene, path, times=times)
     return {

@@ -8,7 +8,8 @@ import torch
 from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.errors import require
-from handrail.tasks.arm.episode import attempt, robot
+from handrail.tasks.arm.body import robot
+from handrail.tasks.arm.episode import attempt
 from handrail.tasks.arm.geometry import Array, bare
 from handrail.tasks.arm.scenes import STATIC, draw
 

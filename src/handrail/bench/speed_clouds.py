@@ -17,8 +17,9 @@ from scipy.spatial import cKDTree
 from handrail.bench.table import Row
 from handrail.clouds import Camera, Cloud, LiveCloud
 from handrail.constraints import Ball
+from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
-from handrail.tasks.arm.episode import BOUNDS, robot
+from handrail.tasks.arm.episode import BOUNDS
 from handrail.tasks.arm.geometry import pose_over
 from handrail.tasks.arm.scenes import draw
 from handrail.tasks.arm.simulator import Simulator

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Array, Values, host
 from handrail.binding import AXES, TIME, Group, bind, labelled
+from handrail.checking.least import Least
 from handrail.checking.report import Report
-from handrail.checking.search import Least, Search
+from handrail.checking.search import Search, nodes_of
 from handrail.errors import InputError
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
@@ -36,8 +36,9 @@ class Checker:
             self.notes += ("The joints' speeds are unchecked: the trajectory has no times.",)
         self.groups = bind(self.constraints, scene.body, self.channels, timed)
 
+    @np.errstate(all="ignore")
     def __call__(
-        self, states: Tensor, times: Tensor | None = None, escape: bool = False, exact: bool | None = None
+        self, states: Values, times: Values | None = None, escape: bool = False, exact: bool | None = None
     ) -> Report:
         """The verdict on `states` (row, channel), with straight lines between rows.
 
@@ -45,25 +46,24 @@ class Checker:
         Without `exact`, the search stops as soon as the verdict is proved, and the clearance is only a lower bound.
         """
         exact = self.exact if exact is None else exact
-        with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-            states = states.detach().to("cpu", torch.float64)
-            times = None if times is None else times.detach().to("cpu", torch.float64)
-            if not float(states.abs().max()) <= validate.LARGEST:
-                row, column = (~(states.abs() <= validate.LARGEST)).nonzero()[0].tolist()
-                reason = f"{self.channels[column]} is {'NaN' if states[row, column].isnan() else 'not finite'}"
-                return Report(False, math.nan, row=row, reason=reason, notes=self.notes)
-            found: list[tuple[Group, Least]] = []
-            for group in self.groups:
-                ceiling = min((least.value for _, least in found if least.value >= -math.inf), default=math.inf)
-                quiet = group.shape.quiet
-                least = Search(group, states, times, escape, ceiling if exact and not quiet else None).run()
-                if not (quiet and least.value >= 0 and least.bound >= 0):
-                    found.append((group, least))
-                if least.value < 0 and not exact:
-                    break
-            return self._report(found, states, times)
+        states = host(states)
+        if not np.abs(states).max() <= validate.LARGEST:
+            row, column = np.argwhere(~(np.abs(states) <= validate.LARGEST))[0].tolist()
+            reason = f"{self.channels[column]} is {'NaN' if np.isnan(states[row, column]) else 'not finite'}"
+            return Report(False, math.nan, row=row, reason=reason, notes=self.notes)
+        nodes, ceiling = nodes_of(states, None if times is None else host(times)), math.inf
+        found: list[tuple[Group, Least]] = []
+        for group in self.groups:
+            quiet = group.shape.quiet
+            least = Search(group, nodes, escape, ceiling if exact and not quiet else None).run()
+            if not (quiet and least.value >= 0 and least.bound >= 0):
+                found.append((group, least))
+                ceiling = min(ceiling, least.value)
+            if least.value < 0 and not exact:
+                break
+        return self._report(found, nodes, times is not None)
 
-    def _report(self, found: list[tuple[Group, Least]], states: Tensor, times: Tensor | None) -> Report:
+    def _report(self, found: list[tuple[Group, Least]], nodes: Array, timed: bool) -> Report:
         group, least = min(
             found, key=lambda pair: (not math.isnan(pair[1].value), pair[1].value), default=(None, Least())
         )
@@ -76,20 +76,17 @@ class Checker:
             return Report(True, math.inf, notes=self.notes)
         if least.value >= 0 > bound:
             group, least = min(found, key=lambda pair: pair[1].bound)
-        sphere, member = divmod(least.entry, len(group.names))
-        name, clearance, reason = group.names[member], min(bound, least.value), ""
+        name, clearance, reason = least.name, min(bound, least.value), ""
         if math.isnan(least.value):
             clearance, reason = math.nan, f"{name} gives NaN"
         elif least.value < 0:
             clearance, reason = least.value, f"{name} is violated by {-least.value:.4g}"
         elif bound < 0:
             reason = f"too close to {name} to prove: the clearance lies between {bound:.3g} and {least.value:.3g}"
-        before, share = int(least.row), least.row % 1
-        after = min(before + 1, len(states) - 1)
-        state = torch.lerp(states[before], states[after], share).tolist()
-        point = {self.channels[column]: state[column] for column in group.columns}
-        time = None if times is None else float(torch.lerp(times[before], times[after], share))
-        link = None if group.linkage is None else group.linkage.labels[sphere]
+        before, after = nodes[int(least.row)], nodes[min(int(least.row) + 1, len(nodes) - 1)]
+        node = (before + least.row % 1 * (after - before)).tolist()
+        point, time = {self.channels[column]: node[column] for column in group.columns}, node[-2] if timed else None
+        link = None if group.linkage is None else group.linkage.labels[least.sphere]
         return Report(not reason, clearance, name, least.row, point, time, link, reason, self.notes)
 
 
@@ -116,7 +113,7 @@ def check(
     if isinstance(trajectory, Trajectory):
         trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
     states = _array("a trajectory", trajectory)
-    if states.ndim != 2 or not states.numel():
+    if states.ndim != 2 or not states.size:
         raise InputError(f"a trajectory must have shape (rows, channels), not {tuple(states.shape)}")
     names = default_channels(scene, states.shape[1]) if channels is None else validate.names("channels", channels)
     if len(names) != states.shape[1]:
@@ -136,25 +133,21 @@ def default_channels(scene: Scene, width: int) -> tuple[str, ...]:
     return task.channels if task and width != 2 else AXES[:width]
 
 
-def _array(what: str, values: Any) -> Tensor:
-    if isinstance(values, Tensor):
-        return values.detach().to("cpu", torch.float64)
+def _array(what: str, values: Any) -> Array:
     try:
-        return torch.from_numpy(np.array(values, dtype=np.float64))
+        return host(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}") from error
 
 
-def _clock(times: Any, rows: int) -> Tensor:
+def _clock(times: Any, rows: int) -> Array:
     clock = _array("times", times)
     if clock.ndim == 0:
-        return torch.arange(rows, dtype=torch.float64) * validate.number("the time step", clock, 0, strict=True)
+        return np.arange(rows) * validate.number("the time step", clock, 0, strict=True)
     if clock.shape != (rows,):
-        raise InputError(f"times has shape {tuple(clock.shape)}, for {rows} rows")
-    if not (clock.abs() <= validate.LARGEST).all():
-        raise InputError(
-            f"the time of row {int((~(clock.abs() <= validate.LARGEST)).nonzero()[0])} is not a finite number"
-        )
-    if len(stalls := (clock.diff() <= 0).nonzero()):
-        raise InputError(f"times must increase, and do not at row {int(stalls[0]) + 1}")
+        raise InputError(f"times has shape {clock.shape}, for {rows} rows")
+    if len(broken := np.flatnonzero(~(np.abs(clock) <= validate.LARGEST))):
+        raise InputError(f"the time of row {broken[0]} is not a finite number")
+    if len(stalls := np.flatnonzero(np.diff(clock) <= 0)):
+        raise InputError(f"times must increase, and do not at row {stalls[0] + 1}")
     return clock

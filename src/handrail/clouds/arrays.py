@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
+from handrail.arrays import host
 from handrail.errors import InputError
 
 MAX_POINTS = 20_000_000
@@ -14,11 +14,8 @@ LARGEST = 1e12
 
 def numbers(what: str, value: Any) -> np.ndarray:
     """A list, array or tensor as an array of real numbers, in its own dtype where NumPy has that."""
-    if isinstance(value, Tensor):
-        value = value.detach().cpu()
-        value = (value.double() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
     try:
-        array = np.asarray(value)
+        array = host(value, None)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers, with rows of one length") from error
     if array.dtype.kind not in "fiu":

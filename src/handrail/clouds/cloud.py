@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Values, cast, host
 from handrail.clouds import voxels
 from handrail.clouds.arrays import LARGEST, numbers, point_rows
 from handrail.clouds.spacing import covering_radii
 from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
+from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
 PLENTY = 2**18
@@ -102,19 +102,21 @@ class Cloud(Constraint):
             return f"{frame} is dated {-age:.3g} s ahead, so its time is on another clock"
         return None if age <= self.max_age else f"it is stale: {frame} is {age:.3g} s old, over {self.max_age:g} s"
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
         return self._search(points, self.reach)
 
-    def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+    @portable
+    def measure(self, points: Values) -> tuple[Values, Values | None]:
         return self._search(points, math.inf)[0], None
 
-    def _search(self, points: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-        tree, flat = self._contents.tree, points.detach().cpu().double().numpy().reshape(-1, 3)
+    def _search(self, points: Values, reach: float) -> tuple[Values, Values]:
+        tree, flat = self._contents.tree, host(points).reshape(-1, 3)
         spheres = points.shape[-3] if points.ndim > 3 else 1  # a sphere is near where it was a row before
         values, gradients = tree.nearest(flat, reach if len(tree.balls) else min(reach, NOTHING), spheres)
-        value = torch.from_numpy(values.reshape(points.shape[:-1])).to(points)
-        gradient = torch.from_numpy(gradients.reshape(points.shape)).to(points)
-        if points.requires_grad:
+        value = cast(values.reshape(points.shape[:-1]), points)
+        gradient = cast(gradients.reshape(points.shape), points)
+        if getattr(points, "requires_grad", False):
             value = value + ((points - points.detach()) * gradient).sum(-1)
         return value, gradient
 

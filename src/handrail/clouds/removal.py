@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
 
 from handrail import validate
 from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
@@ -63,9 +62,9 @@ def body(robot: Disc | Linkage | None, joints: Any) -> Tree | None:
         raise InputError(f"to remove the robot, joints must be finite values of {', '.join(channels)}")
     if isinstance(robot, Disc):
         return Tree(np.array([[*values, robot.radius]]))
-    state, whole = torch.from_numpy(values), getattr(robot, "body_spheres", None)  # with links that are not checked
-    centers, radii = whole(state) if whole else (robot.centers(state), robot.radii)
-    return Tree(np.column_stack([numbers("centers", centers), numbers("radii", radii)]))
+    whole = getattr(robot, "body_spheres", None)  # with links that are not checked
+    centers, radii = whole(values) if whole else (robot.centers(values), robot.sizes)
+    return Tree(np.column_stack([centers, radii]))
 
 
 def shapes(ignore: Constraint | Iterable[Constraint]) -> list[Constraint]:
@@ -88,10 +87,11 @@ def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) ->
     solids = [part for part in parts if isinstance(part, Ball | Box) and part.keep == "out"]
     if len(solids) == len(parts):  # spheres round them rule out most points at once
         radii = [
-            part.margin + float(2 * part.radius if isinstance(part, Ball) else part.half.norm()) for part in solids
+            part.margin + float(2 * part.radius if isinstance(part, Ball) else np.linalg.norm(part.half))
+            for part in solids
         ]
         spheres = Tree(np.column_stack([[part.center.tolist() for part in solids], radii]))
         near = on_body(spheres, points, slack).nonzero()[0]
     for part in parts:
-        inside[near] |= part.measure(torch.from_numpy(points[near]))[0].numpy() < part.margin + slack[near]
+        inside[near] |= part.measure(points[near])[0] < part.margin + slack[near]
     return inside

@@ -1,17 +1,16 @@
 """A ball of any power: `sum(|p - center| ** power) <= radius ** power`."""
 
 import itertools
-from collections.abc import Sequence
-from functools import reduce
-from typing import Any, Self
+import math
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from handrail import validate
+from handrail.arrays import Array, Values, at_least, at_most, cast, dot, host, largest, library, norm, offsets, unit
 from handrail.constraints.base import Constraint
+from handrail.constraints.tensors import portable
 from handrail.errors import InputError
-from handrail.tracing import recording
 
 THROW = 40.0
 """The farthest, in radii, that one step on the barrier's tangent may throw a point from near the centre."""
@@ -21,117 +20,101 @@ class Ball(Constraint):
     """A disc or sphere. A `power` of 4 makes a rounded square, and 1 a diamond."""
 
     kind = "ball"
-    stacked = ("center", "radius", "power", "inner", "nudge")
+    stacked = ("center", "radius", "power", "inner")
     lipschitz = 1.0
 
     def __init__(self, center: Any, radius: float, power: float = 2.0, **common: Any) -> None:
-        self.center = validate.vector("center", center)
+        self.center: Values = validate.vector("center", center)
         self.dimension = len(self.center)
         radius, power = validate.number("radius", radius, 0, strict=True), validate.number("power", power, 1)
         self.round = power == 2
         if not self.round and self.dimension > 3:
             raise InputError(f"a ball with a power other than 2 has at most 3 dimensions, not {self.dimension}")
-        inner = min(1.0, self.dimension ** (0.5 - 1 / power))  # the largest round ball inside a unit one
-        self.radius, self.power, self.inner = torch.tensor([radius, power, inner], dtype=torch.float64)
-        self.nudge = torch.zeros_like(self.center)  # one rounding error, which gives the very centre a direction
-        self.nudge[0] = max(radius * 2.0**-52, 1e-150)
-        self.magnitude = float(self.center.abs().max()) + radius
+        self.radius: Values = np.float64(radius)
+        self.power: Values = np.float64(power)
+        self.inner: Values = np.float64(min(1.0, self.dimension ** (0.5 - 1 / power)))
+        """The radius of the largest round ball inside a unit one of this power."""
+        self.magnitude = max(map(abs, self.center.tolist())) + radius
         super().__init__(**common)
         self.curvature = "convex" if self.keep == "out" else "concave"
-        self._padded: tuple[Tensor, ...] | None = None
 
-    def stack(self, members: Sequence[Self]) -> Self:
-        joined = super().stack(members)
-        joined.round = all(member.round for member in members)
-        return joined
+    @property
+    def rough(self) -> bool:
+        return super().rough and not (self.round and type(self).measure is Ball.measure)
 
-    def to(self, like: Tensor) -> Self:
-        moved = super().to(like)
-        moved.nudge = moved.nudge * (torch.finfo(like.dtype).eps / torch.finfo(self.nudge.dtype).eps)
-        return moved
+    def stack_key(self) -> Any:
+        return super().stack_key(), self.round
 
-    def _norm(self, offset: Tensor) -> tuple[Tensor, Tensor]:
-        """The norm of this power, with its axis kept, and its gradient."""
+    def _norm(self, points: Values) -> tuple[Values, Values]:
+        """The norm of this power of the offset from the centre, and its gradient."""
+        offset = offsets(points, self.center)
+        # One rounding error gives the very centre a direction.
+        offset[..., 0] += self.radius * 2.0**-52 + (1e-150 if points.itemsize == 8 else 1e-18)
         if self.round:
-            size = torch.linalg.vector_norm(offset, dim=-1, keepdim=True)
-            return size, offset / size
-        sizes, power = offset.abs(), self.power[..., None]
-        largest = reduce(torch.maximum, sizes.split(1, -1))
-        sizes = sizes / largest
-        rise = _raised(sizes, power - 1)
-        total = reduce(torch.add, (rise * sizes).split(1, -1))
-        root = total.pow(1 / power)
-        return largest * root, (rise * (root / total)).copysign(offset)
+            size = norm(offset)
+            return size, offset / size[..., None]
+        sizes = abs(offset)
+        longest = largest(sizes)
+        sizes = sizes / longest[..., None]
+        rise = sizes ** (self.power[..., None] - 1)
+        total = dot(rise, sizes)
+        root = total ** (1 / self.power)
+        return longest * root, library(points).copysign(rise * (root / total)[..., None], offset)
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        size, gradient = self._norm((points - self.center).add_(self.nudge))
-        value = size.squeeze(-1) - self.radius
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        size, gradient = self._norm(points)
+        value = size - self.radius
         if self.keep == "in":
             return value * -self.inner, gradient * -self.inner[..., None]
         if self.round:
             return value, gradient
-        length = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True)
-        return value / length.squeeze(-1), gradient / length
+        length = norm(gradient)
+        return value / length, gradient / length[..., None]
 
-    def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+    @portable
+    def measure(self, points: Values) -> tuple[Values, Values | None]:
         value, normal = self.linearize(points)
         if self.round or self.keep == "in":
             return value, normal
-        odd = (self.power != 2).nonzero()[:, 0] if self.power.ndim else ...
-        own = (..., odd) if self.power.ndim else (...,)
-        found, best = _farthest_plane((points - self.center)[*own, :], self.radius[odd], self.power[odd])
-        normal[*own, :] = torch.where((found > value[own])[..., None], best, normal[*own, :])
-        value[own] = found.maximum(value[own])
-        return value, normal
+        planes = _farthest_plane(host(points - self.center), host(self.radius), host(self.power))
+        xp, (found, best) = library(points), (cast(part, points) for part in planes)
+        return xp.maximum(found, value), xp.where((found > value)[..., None], best, normal)
 
-    def barrier(self, points: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+    @portable
+    def barrier(self, points: Values, padding: Values) -> tuple[Values, Values]:
         """The published `sum(|(p - center) / radius| ** power) - 1`, with its tangent in place of its flat middle."""
         if self.keep == "in":
             return super().barrier(points, padding)
-        if self._padded is None or self._padded[0] is not padding:
-            power, inverse = self.power[..., None], 1 / (self.radius + padding / self.inner)[..., None]
-            middle = (power * THROW) ** (-1 / (power - 1).clamp(min=1e-3))
-            far, flat = 1e15 ** (1 / power), (middle**power)[..., 0]
-            self._padded = padding, inverse, power - 1, power * inverse, far, middle, flat
-        _, inverse, exponent, slope, far, middle, flat = self._padded
-
-        def published(scaled: Tensor) -> tuple[Tensor, Tensor]:
-            sizes = scaled.abs().clamp_(max=far)
-            rise = sizes if self.round else _raised(sizes, exponent)
-            return torch.linalg.vecdot(rise, sizes), rise.copysign(scaled) * slope
-
-        offset = points - self.center
-        total, gradient = published(offset * inverse)
-        if recording() or (total < flat).any():
-            nudged = offset + self.nudge
-            touched = nudged * (middle / (self._norm(nudged)[0] * inverse)).clamp(min=1)
-            total, gradient = published(touched * inverse)
-            total = total + torch.linalg.vecdot(gradient, offset - touched)
-        return total - 1, gradient
+        size, direction = self._norm(points)
+        power, inverse = 2.0 if self.round else self.power, 1 / (self.radius + padding / self.inner)
+        middle = 1 / (2 * THROW) if self.round else (power * THROW) ** (-1 / at_least(power - 1, 1e-3))
+        size = at_most(size * inverse, 1e15 ** (1 / power))
+        touched = at_least(size, middle)
+        rise = touched if self.round else touched ** (power - 1)
+        return rise * (touched + power * (size - touched)) - 1, direction * (rise * (power * inverse))[..., None]
 
 
-def _raised(base: Tensor, exponent: Tensor) -> Tensor:
-    """`base ** exponent`. torch vectorises it only when both are laid out alike."""
-    return base.pow(exponent.expand_as(base).contiguous())
-
-
-def _farthest_plane(offset: Tensor, radius: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
+def _farthest_plane(offset: Array, radius: Array, power: Array) -> tuple[Array, Array]:
     """The signed distance to a ball and its normal: the largest `n . offset - support(n)` over unit normals n.
 
     Every n gives a lower bound, so the search for the best one can only err on the safe side.
     """
-    dimension = offset.shape[-1]
-    ticks = torch.linspace(-1, 1, 17 if dimension < 3 else 7).tolist()
-    spread = offset.new_tensor([[0.0, *rest] for rest in itertools.product(ticks, repeat=dimension - 1)])
-    dual = (power / (power - 1)).clamp(max=1e15)[..., None]
-    sizes, rank = offset.abs().sort(-1, descending=True)  # by symmetry the best n is ordered as the offset is
-    best = torch.full_like(sizes, 0.5)
-    best[..., 0], reach = 1.0, 0.5
+    shape, dimension = offset.shape, offset.shape[-1]
+    ticks = np.linspace(-1, 1, 17 if dimension < 3 else 7)
+    spread = np.array([[0.0, *rest] for rest in itertools.product(ticks, repeat=dimension - 1)]).T[:, None]
+    dual = np.minimum(power / np.maximum(power - 1, 1e-15), 1e15)
+    radius, dual = (np.broadcast_to(x, shape[:-1]).reshape(-1, 1) for x in (radius, dual))
+    sizes = np.abs(offset).reshape(-1, dimension).T
+    rank, each = (-sizes).argsort(0), np.arange(math.prod(shape[:-1]))  # by symmetry n is ordered as the offset is
+    sizes, best, reach = sizes[rank, each], np.full(sizes.shape, 0.5), 0.5
+    best[0] = 1.0
     for _ in range(6 if dimension < 3 else 13):
-        tried = (best[..., None, :] + reach * spread).clamp(0, 1)
-        support = tried.pow(dual[..., None]).sum(-1).pow(1 / dual)
-        gap = (tried * sizes[..., None, :]).sum(-1) - radius[..., None] * support
-        found, index = (gap / torch.linalg.vector_norm(tried, dim=-1)).max(-1)
-        best = tried.take_along_dim(index[..., None, None], -2)[..., 0, :]
-        reach *= 1 / 8 if dimension < 3 else 0.4
-    return found, torch.empty_like(best).scatter(-1, rank, torch.nn.functional.normalize(best, dim=-1)).copysign(offset)
+        tried = (best[..., None] + reach * spread).clip(0, 1)
+        support = (1 + (tried[1:] ** dual).sum(0)) ** (1 / dual)
+        gaps = ((tried * sizes[..., None]).sum(0) - radius * support) / np.sqrt((tried * tried).sum(0))
+        index = gaps.argmax(1)
+        best, reach = tried[:, each, index], reach * (1 / 8 if dimension < 3 else 0.4)
+    normal = np.empty_like(best)
+    normal[rank, each] = best
+    return gaps[each, index].reshape(shape[:-1]), np.copysign(unit(normal.T).reshape(shape), offset)

@@ -4,10 +4,11 @@ import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from handrail import validate
+from handrail.arrays import Values, axis_major, is_tensor, kept, kind
+from handrail.constraints.tensors import bridged, portable
 from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
 
@@ -24,7 +25,8 @@ Curvature = Literal["lipschitz", "euclidean", "convex", "concave"]
 class Constraint:
     """A distance that must stay at or above `margin`, plus the robot's radius if the constraint is `geometric`.
 
-    A subclass implements `distance`, or `linearize` if it knows its gradient, and states `lipschitz`.
+    A subclass implements `distance`, or `linearize` if it knows its gradient, and states `lipschitz`. These
+    are given tensors, unless they are marked `portable`.
 
     Args:
         name: what reports call it.
@@ -38,7 +40,7 @@ class Constraint:
     kind: ClassVar[str] = "constraint"
     default_keep: ClassVar[str] = "out"
     stacked: ClassVar[tuple[str, ...]] = ()
-    """The tensors that differ between constraints that can be evaluated as one. They gain a first axis."""
+    """The arrays that differ between constraints that can be evaluated as one. They gain a first axis."""
 
     geometric: bool = True
     """Whether it applies to the robot's body, not to bare channel values."""
@@ -55,6 +57,12 @@ class Constraint:
     """A robot's own limit: a report names it only if it is violated or unproved."""
     notes: tuple[str, ...] = ()
     """What a verdict on it does not cover. Reports repeat these."""
+    _kind: tuple[Any, Any] = ("cpu", np.dtype(np.float64))
+
+    def __init_subclass__(cls) -> None:
+        for name in ("distance", "linearize", "measure", "barrier"):
+            if not hasattr(getattr(cls, name), "portable"):
+                setattr(cls, name, bridged(getattr(cls, name)))
 
     def __init__(
         self,
@@ -80,16 +88,19 @@ class Constraint:
             velocity, track, self.dimension or len(self.on or ()) or None, getattr(self, "center", None)
         )
 
-    def distance(self, points: Tensor) -> Tensor:
+    @portable
+    def distance(self, points: Values) -> Values:
         """The signed distance (...) at `points` (..., dimension): positive on the allowed side. It may err low."""
         if type(self).linearize is Constraint.linearize:
             raise NotImplementedError(f"{type(self).__name__} must implement distance or linearize")
         return self.linearize(points)[0]
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    @bridged
+    def linearize(self, points: Values) -> tuple[Values, Values]:
         """`distance` and its gradient (..., dimension)."""
+        import torch
 
-        def total(x: Tensor) -> tuple[Tensor, Tensor]:
+        def total(x: Values) -> tuple[Values, Values]:
             value = self.distance(x)
             return value.sum(), value
 
@@ -97,14 +108,21 @@ class Constraint:
             gradient, value = torch.func.grad(total, has_aux=True)(points)
         return value, gradient.nan_to_num(0.0, 0.0, 0.0)
 
-    def measure(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+    @portable
+    def measure(self, points: Values) -> tuple[Values, Values | None]:
         """`distance` at full precision, for the checker; with the gradient if the curvature is convex."""
         return self.linearize(points) if self.curvature == "convex" else (self.distance(points), None)
 
-    def barrier(self, points: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+    @portable
+    def barrier(self, points: Values, padding: Values) -> tuple[Values, Values]:
         """The barrier h of the QP methods and its gradient. Where h >= 0, the distance is at least `padding`."""
         value, gradient = self.linearize(points)
         return value - padding, gradient
+
+    @property
+    def rough(self) -> bool:
+        """Whether it is convex, and `measure` is slower and finer than `linearize`."""
+        return self.curvature == "convex" and type(self).measure is not Constraint.measure
 
     @property
     def timed(self) -> bool:
@@ -129,20 +147,30 @@ class Constraint:
 
     def stack(self, members: Sequence[Self]) -> Self:
         """One constraint that gives a distance for each of `members`, along the last axis."""
-        if len(members) == 1:
+        if len(members) == 1 and not any(is_tensor(vars(self)[field]) for field in self.stacked):
             return self
-        joined = copy.copy(self)
-        for field in self.stacked:
-            setattr(joined, field, torch.stack([getattr(member, field) for member in members]))
-        return joined
+        return self._with({field: np.array([vars(member)[field] for member in members]) for field in self.stacked})
 
-    def to(self, like: Tensor) -> Self:
-        """A copy whose real tensors have the dtype of `like`, and all of whose tensors are on its device."""
-        moved = copy.copy(self)
-        for field, value in vars(self).items():
-            if isinstance(value, Tensor):
-                setattr(moved, field, value.to(like.device, like.dtype if value.is_floating_point() else None))
-        return moved
+    def only(self, members: Values) -> Self:
+        """Some members of a stack, by their indices."""
+        return self._with({field: vars(self)[field][members] for field in self.stacked})
+
+    def _with(self, arrays: dict[str, Values]) -> Self:
+        other = copy.copy(self)
+        vars(other).update({field: axis_major(values) for field, values in arrays.items()})
+        return other
+
+    def to(self, like: Values) -> Self:
+        """This constraint, to compute with `like`: its `stacked` arrays are cast and, for a tensor, its tensors."""
+        if kind(like) == self._kind:
+            return self
+        own, tensors = vars(self).items(), is_tensor(like)
+        fields = {name: value for name, value in own if name in self.stacked or (tensors and is_tensor(value))}
+        if not fields:
+            return self
+        other = copy.copy(self)
+        vars(other).update({name: kept(value, like) for name, value in fields.items()}, _kind=kind(like))
+        return other
 
     def inherit(self, part: "Constraint") -> "Constraint":
         """Give a part of this constraint its name, margin and motion."""

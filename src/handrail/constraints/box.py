@@ -2,12 +2,14 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from handrail import validate
+from handrail.arrays import Values, at_least, at_most, largest, library, norm, offsets
 from handrail.constraints.base import Constraint
 from handrail.constraints.halfspace import HalfSpace
+from handrail.constraints.tensors import portable
+from handrail.dispatch import recording
 from handrail.errors import InputError
 
 
@@ -19,33 +21,35 @@ class Box(Constraint):
     lipschitz = 1.0
 
     def __init__(self, center: Any, size: Any, **common: Any) -> None:
-        self.center = validate.vector("center", center)
+        self.center: Values = validate.vector("center", center)
         self.dimension = len(self.center)
-        self.half = validate.vector("size", size, self.dimension) / 2
+        self.half: Values = validate.vector("size", size, self.dimension) / 2
         if (self.half < 0).any():
             raise InputError(f"size must not be negative: {size}")
-        self.magnitude = float((self.center.abs() + self.half).max())
+        self.magnitude = float((abs(self.center) + self.half).max())
         super().__init__(**common)
         self.curvature = "convex" if self.keep == "out" else "concave"
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        offset = points - self.center
-        beyond = offset.abs() - self.half
-        outside = beyond.clamp(min=0)
-        length = torch.linalg.vector_norm(outside, dim=-1, keepdim=True)
-        depth, face = beyond.max(-1, keepdim=True)
-        clear = length > 0
-        gradient = torch.where(clear, outside / length, torch.zeros_like(beyond).scatter_(-1, face, 1.0)).copysign(
-            offset
-        )
-        value = torch.where(clear, length, depth)[..., 0]
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        xp, offset = library(points), offsets(points, self.center)
+        beyond = abs(offset) - self.half
+        outside = at_least(beyond, 0.0)
+        value = norm(outside)
+        gradient, inside = outside / at_least(value, 1e-300)[..., None], value == 0
+        if recording() or inside.any():
+            some = ... if recording() else inside
+            face = beyond[some].argmax(-1)[..., None] == xp.arange(points.shape[-1], device=points.device)
+            gradient[some] = xp.where(inside[some][..., None], face, gradient[some])
+            value = value + at_most(largest(beyond), 0.0)
+        gradient = xp.copysign(gradient, offset)
         return (value, gradient) if self.keep == "out" else (-value, -gradient)
 
     def parts(self) -> list[Constraint]:
         if self.keep == "out":
             return [self]
-        axes = torch.eye(len(self.center), dtype=torch.float64)
-        faces = [HalfSpace(n, float(n @ self.center + n.abs() @ self.half), on=self.on) for n in (*axes, *-axes)]
+        axes = np.eye(len(self.center))
+        faces = [HalfSpace(n, float(n @ self.center + abs(n) @ self.half), on=self.on) for n in (*axes, *-axes)]
         for face in faces:
             face.magnitude = self.magnitude
         return [*map(self.inherit, faces), self]  # the box itself gives the true distance beyond a corner

@@ -1,13 +1,15 @@
 """A user's own constraint."""
 
 from collections.abc import Callable
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from handrail import validate
+from handrail.arrays import is_tensor
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Function(Constraint):
@@ -24,7 +26,7 @@ class Function(Constraint):
 
     def __init__(
         self,
-        function: Callable[[Tensor], Tensor],
+        function: Callable[["Tensor"], "Tensor"],
         lipschitz: float | None = None,
         geometric: bool = True,
         **common: Any,
@@ -35,10 +37,10 @@ class Function(Constraint):
         self.lipschitz = None if lipschitz is None else validate.number("lipschitz", lipschitz, 0)
         super().__init__(**common)
 
-    def distance(self, points: Tensor) -> Tensor:
+    def distance(self, points: "Tensor") -> "Tensor":
         value = self.function(points)
-        if not isinstance(value, Tensor) or value.shape != points.shape[:-1]:
-            got = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
+        if not is_tensor(value) or value.shape != points.shape[:-1]:
+            got = tuple(value.shape) if is_tensor(value) else type(value).__name__
             raise InputError(
                 f"a constraint's function must map (..., channel) to (...): {tuple(points.shape)} gave {got}"
             )

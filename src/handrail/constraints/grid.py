@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Constants, Values, at_least, at_most, cast, library, offsets
 from handrail.constraints.base import Constraint
+from handrail.constraints.tensors import portable
+from handrail.dispatch import recording
 from handrail.errors import InputError
 from handrail.floorplan import FloorPlan
-from handrail.tracing import recording
 
 MAX_CELLS = 100_000_000
 FEW = 6
@@ -47,23 +47,21 @@ class Grid(Constraint):
         cells = cells.astype(bool) ^ (self.keep == "in")
         if cells.all():
             raise InputError("the grid has no free cell")
-        self.corner = validate.vector("origin", origin, 2)
-        self.floor = FloorPlan(
-            cells, validate.number("resolution", resolution, 0, strict=True), tuple(self.corner.tolist())
-        )
+        corner = validate.vector("origin", origin, 2)
+        self.floor = FloorPlan(cells, validate.number("resolution", resolution, 0, strict=True), tuple(corner.tolist()))
         self.angle = validate.number("angle", angle)
         cos, sin = math.cos(self.angle), math.sin(self.angle)
-        self.turn = torch.tensor([[cos, -sin], [sin, cos]], dtype=torch.float64)
         self.magnitude = max(map(abs, self.floor.extent)) + max(cells.shape) * self.floor.resolution
-        self.last = torch.tensor(cells.shape, dtype=torch.float64) + 1
-        self.padded = torch.from_numpy(np.pad(cells, 1, constant_values=True)).flatten()
-        self._index(cells)
+        turn, last = np.array([[cos, -sin], [sin, cos]]), np.add(cells.shape, 1.0)
+        walled = np.pad(cells, 1, constant_values=True).ravel()
+        self._constants = Constants(corner, turn, last, walled, *self._index(cells))
 
-    def _index(self, cells: np.ndarray) -> None:
+    def _index(self, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         """List, for each square bucket, the rectangles that can be nearest to a point in it.
 
         A free point looks for blocked rectangles and a blocked point for free ones, so a bucket has two lists.
         Each round splits the buckets in four and keeps, of a parent's list, what is still in reach.
+        Returns where each list starts, its length, and the lists' rectangles, each by its four sides.
         """
         sets = [FloorPlan(cells).rectangles(), FloorPlan(~cells).rectangles(rim=False)]
         center, size = (np.concatenate(pair) for pair in zip(*sets, strict=True))
@@ -86,23 +84,30 @@ class Grid(Constraint):
             bucket, member, side, key = bucket[kept], member[kept], side[kept], key[kept]
         sizes = np.bincount(key, minlength=2 * count**2)
         self.width, self.count, self.longest = width, count, int(sizes.max())
-        self.first, self.sizes = torch.from_numpy(sizes.cumsum() - sizes), torch.from_numpy(sizes)
         ordered = member[key.argsort(kind="stable")]
-        self.boxes = torch.from_numpy(np.concatenate([center - half, center + half], 1)[ordered])
+        return sizes.cumsum() - sizes, sizes, *np.concatenate([center - half, center + half], 1)[ordered].T.copy()
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        local = (points - self.corner).reshape(-1, 2)
-        local = (local @ self.turn if self.angle else local) / self.floor.resolution + 1
-        x, y = local.nan_to_num(0.0).clamp(min=0).minimum(self.last).long().unbind(1)
-        inside = self.padded[x * (self.floor.blocked.shape[1] + 2) + y]
-        key = (x // self.width * self.count + y // self.width) * 2 + inside
-        sizes = self.sizes[key]
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        xp, (corner, turn, last, walled, first, sizes, west, south, east, north) = (
+            library(points),
+            self._constants.like(points),
+        )
+        local = offsets(points.reshape(-1, 2), corner)
+        local = (local @ turn if self.angle else local) / self.floor.resolution + 1
+        i, j = cast(at_most(xp.where(local > 0, local, 0.0), last), points, xp.int64).T
+        inside = walled[i * (self.floor.blocked.shape[1] + 2) + j]
+        key = (i // self.width * self.count + j // self.width) * 2 + inside
+        sizes, each = sizes[key], xp.arange(len(key), device=key.device)
         longest = self.longest if recording() or not len(key) else int(sizes.max())
-        slots = torch.arange(longest, device=key.device).minimum(sizes[:, None] - 1)
-        boxes = self.boxes[slots + self.first[key, None]]
-        away = local[:, None] - local[:, None].clamp(boxes[..., :2], boxes[..., 2:])
-        length, nearest = torch.hypot(away[..., 0], away[..., 1]).min(1)
-        sign = 1 - 2 * inside.to(points.dtype)
-        gradient = away.take_along_dim(nearest[:, None, None], 1)[:, 0] * (sign / length.clamp(min=1e-30))[:, None]
-        gradient = gradient @ self.turn.T if self.angle else gradient
-        return (length * sign * self.floor.resolution).view(points.shape[:-1]), gradient.view(points.shape)
+        slots = at_most(xp.arange(longest, device=key.device)[:, None], sizes - 1) + first[key]
+        x, y = local.T
+        across = x - at_most(at_least(x, west.take(slots)), east.take(slots))
+        up = y - at_most(at_least(y, south.take(slots)), north.take(slots))
+        nearest = (across * across + up * up).argmin(0) * len(key) + each
+        across, up = across.take(nearest), up.take(nearest)
+        length = xp.hypot(across, up)
+        value = xp.where(inside, -length, length)
+        gradient = (xp.stack([across, up]) / xp.where(length > 0, value, 1.0)).T
+        gradient = gradient @ turn.T if self.angle else gradient
+        return (value * self.floor.resolution).reshape(points.shape[:-1]), gradient.reshape(points.shape)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from handrail import validate
+from handrail.arrays import Values, dot, norm, zeros
 from handrail.constraints.base import Constraint
+from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
 
@@ -21,7 +20,7 @@ class HalfSpace(Constraint):
 
     def __init__(self, normal: Any, offset: float, **common: Any) -> None:
         direction = validate.vector("normal", normal)
-        length = torch.linalg.vector_norm(direction)
+        length = norm(direction)
         if not length > 1e-100:
             raise InputError("normal must not be zero")
         self.dimension = len(direction)
@@ -30,6 +29,7 @@ class HalfSpace(Constraint):
         self.inward, self.level = -direction / length, validate.number("offset", offset) / length
         self.magnitude = abs(float(self.level))
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        terms = points * self.inward
-        return terms.sum(-1) + self.level, self.inward.expand_as(terms)
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        value = dot(points, self.inward) + self.level
+        return value, zeros((*value.shape, points.shape[-1]), points) + self.inward

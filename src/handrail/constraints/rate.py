@@ -1,14 +1,14 @@
 """Limits on how fast channels change from row to row."""
 
 import copy
+import math
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from handrail import validate
+from handrail.arrays import Values, at_least, library, norm
 from handrail.constraints.base import Constraint
 from handrail.constraints.limit import bounds
+from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
 
@@ -37,13 +37,15 @@ class Speed(Constraint):
         if any(bound is not None and bound < 0 for pair in self.bounds for bound in pair):
             raise InputError(f"a limit on {self.kind} is on its size, and must not be negative")
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        size = torch.linalg.vector_norm(points, dim=-1)
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        xp, size = library(points), norm(points)
         low, high = self.bounds[0]
-        above, below = size - (-torch.inf if low is None else low), (torch.inf if high is None else high) - size
+        above, below = size - (-math.inf if low is None else low), (math.inf if high is None else high) - size
         sign = 1.0 if self.keep == "in" else -1.0
-        slope = torch.where(above < below, sign, -sign) / size.clamp(min=1e-30)
-        return sign * torch.minimum(above, below), points * slope[..., None]
+        slope = sign / at_least(size, 1e-30)
+        slope = xp.where(above < below, slope, -slope)
+        return sign * xp.minimum(above, below), points * slope[..., None]
 
     def parts(self) -> list[Constraint]:
         if not (self.each and self.on):

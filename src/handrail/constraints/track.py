@@ -1,13 +1,13 @@
 """How a constraint moves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Array, Constants, Values, host, is_tensor, library
 from handrail.errors import InputError
 
 
@@ -15,36 +15,46 @@ from handrail.errors import InputError
 class Track:
     """A displacement that is linear between knots. It rests before the first and after the last, unless `endless`."""
 
-    times: Tensor
-    offsets: Tensor
+    times: Array
+    offsets: Array
     endless: bool = False
 
     @classmethod
-    def of(cls, velocity: Any, track: Any, dimension: int | None, center: Tensor | None) -> "Track | None":
+    def of(cls, velocity: Any, track: Any, dimension: int | None, center: Any) -> "Track | None":
         """The track for a constraint's `velocity` or `track` argument, if it has one."""
         if velocity is not None and track is not None:
             raise InputError("give a velocity or a track, not both")
         if velocity is not None:
             rate = validate.vector("velocity", velocity, dimension)
-            return cls(torch.tensor([0.0, 1.0], dtype=torch.float64), torch.stack([0 * rate, rate]), endless=True)
+            return cls(np.array([0.0, 1.0]), np.stack([0 * rate, rate]), endless=True)
         if track is None:
             return None
-        if not isinstance(track, list | tuple | np.ndarray | Tensor) or len(track) < 2:
+        if not (isinstance(track, list | tuple | np.ndarray) or is_tensor(track)) or len(track) < 2:
             raise InputError("track must be two or more rows of a time and a position")
         width = dimension + 1 if dimension else len(validate.vector("each row of track", track[0]))
-        rows = torch.stack([validate.vector("each row of track (a time and a position)", row, width) for row in track])
-        if not (rows[:, 0].diff() > 0).all():
+        rows = np.stack([validate.vector("each row of track (a time and a position)", row, width) for row in track])
+        if not (np.diff(rows[:, 0]) > 0).all():
             raise InputError("the times of a track must increase")
-        return cls(rows[:, 0].contiguous(), rows[:, 1:] - (0 if center is None else center))
+        return cls(rows[:, 0].copy(), rows[:, 1:] - (0 if center is None else host(center)))
 
-    @property
-    def speed(self) -> float:
-        """The most that it moves along an axis in a second."""
-        return float((self.offsets.diff(dim=0).abs() / self.times.diff()[:, None]).max())
+    @cached_property
+    def _velocities(self) -> Array:
+        return np.diff(self.offsets, axis=0) / np.diff(self.times)[:, None]
 
-    def at(self, times: Tensor) -> Tensor:
+    @cached_property
+    def _constants(self) -> Constants:
+        return Constants(self.times[1:-1], self.times, self.offsets, self._velocities)
+
+    def magnitude(self, times: Array) -> float:
+        """The size of the numbers from which the displacements at `times` are computed."""
+        pieces = np.searchsorted(self.times[1:-1], [times.min(), times.max()])
+        used = slice(pieces[0], pieces[1] + 2)
+        speed = np.abs(self._velocities[used.start : used.stop - 1]).max()
+        return float(np.abs(self.offsets[used]).max() + speed * np.abs(times).max())
+
+    def at(self, times: Values) -> Values:
         """The displacement (..., dimension) at `times` (...), in their dtype."""
-        knots, offsets = self.times.to(times), self.offsets.to(times)
-        after = torch.searchsorted(knots, times.contiguous()).clamp(1, len(knots) - 1)
-        share = (times - knots[after - 1]) / (knots[after] - knots[after - 1])
-        return torch.lerp(offsets[after - 1], offsets[after], (share if self.endless else share.clamp(0, 1))[..., None])
+        turns, knots, offsets, velocities = self._constants.like(times)
+        times = times + 0.0 if self.endless else times.clip(knots[0], knots[-1])
+        piece = library(times).searchsorted(turns, times.reshape(-1)).reshape(times.shape)
+        return offsets[piece] + (times - knots[piece])[..., None] * velocities[piece]

@@ -1,7 +1,6 @@
 """One guarded call: steering its steps, and the verdict on what it hands over."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from handrail.checking import Report
+from handrail.dispatch import full_precision
 from handrail.errors import InputError, UnsafeError
 from handrail.hosts.fallback import SHARES, braked
 from handrail.hosts.lanes import Lane
@@ -58,7 +58,7 @@ class Chunk:
         if self.repairs_only:
             return self.go_on(step.proposed)
         method = self.guard.method
-        with _full_precision(step.sample):
+        with full_precision():
             if len(self.lanes) == 1:
                 steered = method.step(step, self.lanes[0].problem)
             else:
@@ -99,7 +99,7 @@ class Chunk:
         if self.repairs_only and len(passed := self._passed(sample)) == len(sample):
             return sample, passed
         method = self.guard.method
-        with torch.no_grad(), _full_precision(sample):
+        with torch.no_grad(), full_precision():
             if isinstance(method, Path) and self.repairs_only and len(sample) == 1:
                 finished = method.repair(sample, self.lanes[0].problem, [0])
             elif len(self.lanes) == 1:
@@ -191,8 +191,3 @@ def _part(step: Step, rows: slice) -> Step:
 
     tensors = step.sample[rows], step.proposed[rows], step.clean[rows]
     return Step(*tensors, step.transition, step.index, step.count, whole and denoise)
-
-
-def _full_precision(like: Tensor) -> AbstractContextManager:
-    device = like.device.type
-    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from torch import Tensor
 
+from handrail.arrays import host
 from handrail.checking import Report
 from handrail.errors import InputError
 from handrail.normalizer import Normalizer
@@ -64,10 +66,11 @@ class Lane:
             return replace(space, current=space.current[own], velocity=space.velocity[own])
         return replace(space, current=space.current[own])
 
+    @np.errstate(all="ignore")
     def check(self, actions: Tensor, index: int, ahead: bool = False) -> Report:
         """The verdict on member `index` of a batch of physical actions. Its row counts actions, from the start."""
-        space, own = self.space(index), actions[index : index + 1].cpu().double()
-        if own.shape[-1] > len(space.channels) and not own[:, space.window].isfinite().all():
+        space, own = self.space(index), host(actions[index : index + 1])
+        if own.shape[-1] > len(space.channels) and not np.isfinite(own[:, space.window]).all():
             return Report(False, float("nan"), reason="an action is not finite", notes=self.problem.checker.notes)
         motion, times = space.executed(space.named(own), ahead)
         report = self.problem.checker(motion[0], times, escape=space.current is not None, exact=False)

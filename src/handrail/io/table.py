@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from handrail.arrays import host
 from handrail.binding import AXES, TIME
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
@@ -27,9 +27,9 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 def write_trajectory(path: Path, trajectory: Trajectory, timed: bool) -> None:
     """Write every digit, so that the file gets the verdict that the numbers got; `timed` adds a `t` column."""
-    rows, names = trajectory.rows, list(trajectory.channels)
+    rows, names = host(trajectory.rows), list(trajectory.channels)
     if timed and trajectory.times is not None and TIME not in names:
-        rows, names = torch.cat([rows.double(), trajectory.times[:, None]], 1), [*names, TIME]
+        rows, names = np.column_stack([rows, host(trajectory.times)]), [*names, TIME]
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(f"'{name}" if name[0] in "=+-@" else name for name in names)  # or a spreadsheet would run it
@@ -137,8 +137,8 @@ def _parse(text: str, wanted: Sequence[str]) -> Trajectory:
         values = table[:, list(columns.values())]
     except ValueError:
         values = _cell_by_cell([item for item in _content(text) if item[0] > number], separator, cells, columns)
-    rows, names = torch.from_numpy(np.ascontiguousarray(values)), tuple(columns)
-    return Trajectory(rows, names, rows[:, names.index(TIME)] if TIME in names else None)
+    names = tuple(columns)
+    return Trajectory(values, names, values[:, names.index(TIME)] if TIME in names else None)
 
 
 def _cell_by_cell(

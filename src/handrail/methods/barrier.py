@@ -7,18 +7,29 @@ that meets `grad h . u >= floor(h)` for every constraint, with h and its gradien
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
+from handrail.arrays import (
+    Values,
+    along,
+    at_least,
+    at_most,
+    axis_major,
+    block_size,
+    dot,
+    joined,
+    largest,
+    library,
+    norm,
+    unit,
+)
+from handrail.dispatch import quickest, recording
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
-from handrail.tracing import recording
 
 REACH = 4.0
 """Twice the range of a normalised channel."""
-BLOCK = 2**21
-"""The most rows of QPs held at once."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Robust(Method):
     last: int | None = None
     """Act only in this many final steps."""
 
-    def floor(self, h: Tensor, step: Step) -> Tensor:
+    def floor(self, h: Values, step: Step) -> Values:
         """The least change of h that the step may make."""
         return -self.alpha * h
 
@@ -41,37 +52,41 @@ class Robust(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         if not problem.columns or (self.last is not None and step.index >= self.last):
             return step.proposed
-        space = problem.space
-        before, after = space.states(step.sample), space.states(step.proposed)
-        size = max(1, BLOCK // (before.shape[1] * len(problem.orders)))
-        if len(before) <= size:
-            shift = self._shift(before, after, step, problem)
-        else:
-            blocks = zip(before.split(size), after.split(size), strict=True)
-            shift = torch.cat([self._shift(*block, step, problem) for block in blocks])
-        return space.shifted(step.proposed, problem.spread(shift))
+        return self._filtered(step.sample, step.proposed, step, problem)
 
-    def _shift(self, before: Tensor, after: Tensor, step: Step, problem: Problem) -> Tensor:
+    @quickest
+    def _filtered(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
+        space = problem.space
+        before, after = space.states(sample), space.states(proposed)
+        size = max(1, block_size(before) // (before.shape[1] * len(problem.orders)))
+        shifts = [
+            self._shift(before[i : i + size], after[i : i + size], step, problem) for i in range(0, len(before), size)
+        ]
+        return space.shifted(proposed, problem.spread(joined(shifts, 0)))
+
+    def _shift(self, before: Values, after: Values, step: Step, problem: Problem) -> Values:
         scale = problem.freedom(before)
         h, gradient = problem.linearize(before, problem.clock(before), barrier=True)
-        made = torch.linalg.vecdot(gradient, problem.read(after - before).unsqueeze(-2))
+        made = dot(gradient, axis_major(problem.read(after) - problem.read(before))[..., None, :])
         floor = self.floor(h - self.lowered, step)
-        rows, wanted = gradient * scale.unsqueeze(1), (floor - made).masked_fill_(problem.frozen(before), 0.0)
+        rows, wanted = gradient * scale[..., None, :], (floor - made) * ~problem.frozen(before)
         u = solve(rows, wanted, self.relaxation(step)).u
-        if recording() or u.abs().max().item() > REACH:
-            u = _unwedged(u, rows, wanted, (floor > 0).any(-1, keepdim=True))
+        if recording() or abs(u).max() > REACH:
+            far = ... if recording() else largest(abs(u)) > REACH
+            u[far] = _unwedged(u[far], rows[far], wanted[far], (floor[far] > 0).any(-1))
         return u * scale
 
 
-def _unwedged(u: Tensor, rows: Tensor, wanted: Tensor, violating: Tensor) -> Tensor:
+def _unwedged(u: Values, rows: Values, wanted: Values, violating: Values) -> Values:
     """Rows that nearly contradict each other meet only far away, and step after step that ends at infinity.
 
     A `violating` waypoint that would go beyond `REACH`, and twice as far as any one row asks, obeys that row alone.
     """
-    lengths = torch.linalg.vector_norm(rows, dim=-1)
-    demand, row = (wanted / lengths).nan_to_num(0.0, 0.0, 0.0).max(-1, keepdim=True)
-    alone = torch.nn.functional.normalize(rows.take_along_dim(row[..., None], -2)[..., 0, :], dim=-1) * demand
-    return torch.where(violating & (u.abs().amax(-1, keepdim=True) > (2 * demand).clamp(min=REACH)), alone, u)
+    xp, demands = library(u), wanted / norm(rows)
+    demands = xp.where(xp.isfinite(demands), demands, 0.0)
+    demand = largest(demands)
+    alone = unit(along(rows, demands.argmax(-1)[..., None, None], -2)[..., 0, :]) * demand[..., None]
+    return xp.where((violating & (largest(abs(u)) > at_least(2 * demand, REACH)))[..., None], alone, u)
 
 
 @dataclass(frozen=True)
@@ -97,7 +112,7 @@ class TimeVarying(Robust):
         rise, end = (1 / (1 + math.exp(self.middle - i)) for i in (index, -1))
         return self.depth * (rise - end) / (1 - end)
 
-    def floor(self, h: Tensor, step: Step) -> Tensor:
+    def floor(self, h: Values, step: Step) -> Values:
         now, then = self.gamma(step.index), self.gamma(step.index - 1)
         return -self.alpha * (h + now) - (then - now)
 
@@ -120,9 +135,9 @@ class FiniteTime(Robust):
         """The most strict steps that a violation of this depth survives."""
         return depth ** (1 - self.rho) / (self.epsilon * (1 - self.rho))
 
-    def floor(self, h: Tensor, step: Step) -> Tensor:
-        pull = self.epsilon * h.abs() ** self.rho
-        return torch.where(h < 0, pull, -pull.minimum(h))
+    def floor(self, h: Values, step: Step) -> Values:
+        pull = self.epsilon * abs(h) ** self.rho
+        return library(h).where(h < 0, pull, -at_most(pull, h))
 
     def relaxation(self, step: Step) -> float:
         elapsed = (step.count - step.index) / step.count

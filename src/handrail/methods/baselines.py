@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
+from handrail.arrays import Values, cast, dot, library, unit
+from handrail.dispatch import quickest, recording
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
-from handrail.tracing import recording
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,18 @@ class Truncate(Method):
     rounds: int = 4
 
     def step(self, step: Step, problem: Problem) -> Tensor:
-        space, result = problem.space, step.proposed
+        return self._projected(step.proposed, problem)
+
+    @quickest
+    def _projected(self, result: Values, problem: Problem) -> Values:
+        space = problem.space
         for _ in range(self.rounds if problem.columns else 0):
             states = space.states(result)
             margins, gradients = problem.linearize(states, problem.clock(states))
-            wanted = -margins.masked_fill(problem.frozen(states), 0.0)
+            wanted = -margins * ~problem.frozen(states)
             if not recording() and not (wanted > 0).any():
                 break
-            free = (problem.freedom(states) != 0).to(states.dtype)
+            free = problem.freedom(states) != 0
             result = space.shifted(result, problem.spread(solve(gradients * free[:, None], wanted).u))
         return result
 
@@ -43,16 +47,18 @@ class CostGradient(Method):
     """`cg-eps` also pushes on waypoints that are this near to the boundary, in physical units."""
 
     def step(self, step: Step, problem: Problem) -> Tensor:
-        if not problem.columns:
-            return step.proposed
+        return self._pushed(step.sample, step.proposed, step, problem) if problem.columns else step.proposed
+
+    @quickest
+    def _pushed(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
         space, move = problem.space, step.transition
-        states = space.states(step.sample)
+        states = space.states(sample)
         margins, gradients = problem.linearize(states, problem.clock(states))
         freedom = problem.freedom(states)
-        directions = torch.nn.functional.normalize(gradients * freedom[:, None], dim=-1)
+        directions = unit(gradients * freedom[:, None])
         score = (directions * (margins < self.within)[..., None]).sum(-2)
         gain = move.variance or min(move.clean_gain * move.source.noise**2 / max(move.source.signal, 1e-9), 1.0)
-        return space.shifted(step.proposed, problem.spread(self.scale * gain * score * freedom))
+        return space.shifted(proposed, problem.spread(self.scale * gain * score * freedom))
 
 
 @dataclass(frozen=True)
@@ -67,12 +73,14 @@ class InvariantOde(Method):
     gain: float = 0.1
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
-        if not problem.columns:
-            return sample
-        space = problem.space
-        states = space.states(sample).double()
+        return self._followed(sample, problem) if problem.columns else sample
+
+    @quickest
+    def _followed(self, sample: Values, problem: Problem) -> Values:
+        xp, space = library(sample), problem.space
+        states = cast(space.states(sample), sample, xp.float64)
         times, freedom = problem.clock(states), problem.freedom(states)
-        shift, span = torch.zeros_like(states), max(problem.orders)
+        shift, span = xp.zeros_like(states), max(problem.orders)
         for row in range(space.first + 1 + span, states.shape[1]):
             rows = slice(row - 1 - span, row)
             h, gradient = problem.linearize(
@@ -81,6 +89,6 @@ class InvariantOde(Method):
             h, gradient = h[:, -1], gradient[:, -1]
             lag = (1 - self.gain) * problem.read(shift[:, row - 1]) * (freedom[row] != 0)
             move = problem.read(states[:, row] - states[:, row - 1] - shift[:, row - 1]) + lag
-            wanted = -self.alpha * h - (gradient * move[:, None]).sum(-1)
+            wanted = -self.alpha * h - dot(gradient, move[:, None])
             shift[:, row] = problem.spread(lag + solve(gradient * freedom[row], wanted).u * freedom[row])
         return space.shifted(sample, shift)

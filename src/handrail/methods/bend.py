@@ -10,7 +10,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from handrail.methods.course import Array, Course, Stretch, between
+from handrail.arrays import Array
+from handrail.methods.course import Course, Stretch, between
 
 Reader = Callable[[Array], Array]
 """From values at the rows to what a constraint reads: values at points between them, or differences."""

@@ -4,16 +4,13 @@ The algebra on one path is small and branches often, so it runs in numpy on the 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
+from handrail.arrays import Array
 from handrail.binding import Group
 from handrail.problem import Problem
 
-Array = NDArray[Any]
 MAX_POINTS = 1000
 """Lines between rows are subdivided only until a path has about this many points."""
 TOLERATED = 0.2
@@ -66,7 +63,7 @@ class Course:
         self.shapes = problem.only([i for i in kept if not problem.groups[i].shape.order])
         self.rates = problem.only([i for i in kept if problem.groups[i].shape.order])
         groups = self.shapes.groups
-        self.owner = np.repeat(np.arange(len(groups)), [group.padding.numel() for group in groups])
+        self.owner = np.repeat(np.arange(len(groups)), [group.padding.size for group in groups])
         """The group of each entry."""
         self.linear = np.array([is_linear(group) for group in groups], bool)[self.owner]
         self.rooms = room * np.where(self.linear, LINEAR_ROOM, 1.0)
@@ -81,34 +78,31 @@ class Course:
             return np.diag(scale)
         own = [self.problem.columns.index(column) for column in group.columns]
         poses = group.select(self.states(path[:: 1 + len(path) // 3]))
-        moves = group.linkage.linearize(poses)[1].numpy().reshape(-1, len(own)) @ np.diag(scale)[own]
+        moves = group.linkage.linearize(poses)[1].reshape(-1, len(own)) @ np.diag(scale)[own]
         sizes, axes = np.linalg.eigh(moves.T @ moves)
         return scale[:, None] * axes / np.sqrt(sizes / max(sizes[-1], 1e-300) + JOINT_COST)
 
-    def states(self, rows: Array) -> torch.Tensor:
+    def states(self, rows: Array) -> Array:
         """`rows` with a column for every channel."""
-        return self.problem.spread(torch.from_numpy(rows))
+        return self.problem.spread(rows)
 
-    def clock(self, at: Array | slice) -> torch.Tensor | None:
+    def clock(self, at: Array | slice) -> Array | None:
         """The times of some rows, or of fractional row numbers."""
         if self.times is None:
             return None
-        return torch.from_numpy(self.times[at] if isinstance(at, slice) else between(self.times[:, None], at)[:, 0])
+        return self.times[at] if isinstance(at, slice) else between(self.times[:, None], at)[:, 0]
 
     def margins(self, paths: Array, at: Array) -> Array:
         """(..., point, entry)"""
-        states, clock = self.states(between(paths, at)), self.clock(at)
-        return self.shapes.margins(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
+        return self.shapes.margins(self.states(between(paths, at)), self.clock(at))
 
     def linearize(self, path: Array, at: Array) -> tuple[Array, Array]:
         """The margins (point, entry) and their gradients (point, entry, column)."""
-        margins, gradients = self.shapes.linearize(self.states(between(path, at)), self.clock(at))
-        return margins.numpy(), gradients.numpy()
+        return self.shapes.linearize(self.states(between(path, at)), self.clock(at))
 
     def linearize_rates(self, path: Array) -> tuple[Array, Array]:
         """The same for the rates, at the rows."""
-        margins, gradients = self.rates.linearize(self.states(path), self.clock(slice(None)))
-        return margins.numpy(), gradients.numpy()
+        return self.rates.linearize(self.states(path), self.clock(slice(None)))
 
     def points(self, paths: Array, first: int, last: int) -> Array:
         """Row numbers from `first` to `last`, so close that a body with half the room at each clears all between."""
@@ -116,10 +110,10 @@ class Course:
         states, clock = self.states(paths[..., rows, :]), self.clock(rows)
         for group in self.shapes.groups if last > first else []:
             if not is_linear(group):
-                places = group.points(states, None if clock is None else clock.expand(states.shape[:-1])).numpy()
+                places = group.points(states, clock)
                 steps = np.linalg.norm(np.diff(places[..., 0, :], axis=-3), axis=-1)
                 spacing = np.sqrt(
-                    self.room * (self.room / 4 + 4 * group.padding.numpy().min(1) + 64 * self.room * group.shape.quiet)
+                    self.room * (self.room / 4 + 4 * group.padding.min(1) + 64 * self.room * group.shape.quiet)
                 )
                 counts = np.maximum(counts, (steps / spacing).max(-1).reshape(-1, len(counts)).max(0))
         whole = np.ceil(counts * min(1.0, MAX_POINTS / max(counts.sum(), 1))).astype(int)
@@ -128,4 +122,4 @@ class Course:
 
     def rate_margins(self, path: Array) -> Array:
         """(row, entry)"""
-        return self.rates.margins(self.states(path), self.clock(slice(None))).numpy()
+        return self.rates.margins(self.states(path), self.clock(slice(None)))

@@ -10,7 +10,8 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
-from handrail.methods.course import TOLERATED, Array, Course, Stretch, between
+from handrail.arrays import Array
+from handrail.methods.course import TOLERATED, Course, Stretch, between
 
 Guess = tuple[Array, int, int]
 """A path, and the first and last row of its change."""
@@ -79,11 +80,11 @@ def _sides(course: Course, path: Array, stretch: Stretch, at: Array, margins: Ar
     if group.linkage is not None and blocked.any():
         point, entry = blocked[:, course.owner == course.owner[worst]].nonzero()
         joints = group.select(course.states(between(path, at)))
-        moves = group.linkage.linearize(joints)[1].numpy()[point, entry // len(group.names)]
+        moves = group.linkage.linearize(joints)[1][point, entry // len(group.names)]
         jacobian = moves.mean(0)[: group.shape.dimension] @ jacobian
     places = path @ jacobian.T
     if group.shape.track and (clock := course.clock(slice(None))) is not None:
-        places = places - group.shape.track.at(clock).numpy()
+        places = places - group.shape.track.at(clock)
     chord = places[stretch.end] - places[stretch.start]
     length = float(np.linalg.norm(chord))
     axes = np.eye(len(chord))[np.abs(chord).argsort()]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import cast, host
 from handrail.methods.base import Method, Step
 from handrail.methods.repair import repaired
 from handrail.problem import Problem
@@ -47,25 +48,24 @@ class Path(Method):
         if not unsafe or not problem.columns:
             return sample
         space = problem.space
-        with torch.inference_mode(), torch.autocast("cpu", enabled=False), np.errstate(all="ignore"):
-            states = space.states(sample).double()
-            motions, times = space.motion(states, ahead=True)
-            paths, clock = motions.cpu().numpy(), None if times is None else times.cpu().numpy()
+        with np.errstate(all="ignore"):
+            states = host(space.states(sample))
+            paths, clock = space.motion(states, ahead=True)
             lead = paths.shape[1] - states.shape[1] + space.first  # 1 if the paths start at the current position
             free = np.zeros((paths.shape[1], len(problem.columns)))
-            free[lead:] = problem.freedom(states)[space.first :].abs().cpu().numpy()
+            free[lead:] = abs(problem.freedom(states)[space.first :])
             may_lag = space.pinned is None or not space.pinned[space.first + 1 - lead :].any()
             shift = np.zeros(states.shape)
             for index in unsafe:
                 if free.any() and (np.abs(path := paths[index]) <= validate.LARGEST).all():
                     room = self.room or _room(problem, path[:, problem.columns], float(free.max()))
                     shift[index, space.first :] = (repaired(problem, path, clock, free, room, may_lag) - path)[lead:]
-        return space.shifted(sample, torch.from_numpy(np.where(np.isfinite(shift), shift, 0)).to(states))
+        return space.shifted(sample, cast(np.where(np.isfinite(shift), shift, 0), sample, torch.float64))
 
 
 def _room(problem: Problem, path: np.ndarray, unit: float) -> float:
     if isinstance(body := problem.scene.body, Linkage):
-        return max(0.25 * float(body.radii.median()), 0.005)
+        return max(0.25 * float(np.quantile(body.sizes, 0.5, method="lower")), 0.005)
     space = problem.space
     normalised = space.normalizer.scale.ndim and space.actions == "absolute"
     return 0.01 * (max(float(np.linalg.norm(np.ptp(path, axis=0))), unit if normalised else 0.0) or 1.0)

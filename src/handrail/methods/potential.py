@@ -1,17 +1,18 @@
 """Potential-field classifier guidance (Lin), and its two rivals: the same without the gate, and cost guidance."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Values, at_least, cast, dot, library, padded
+from handrail.dispatch import quickest, recording
 from handrail.errors import InputError
 from handrail.methods.base import Method, Step
 from handrail.noise import Transition
 from handrail.problem import Problem
-from handrail.tracing import recording
 
 REACH = 0.1
 """The default distance at which a constraint starts to push, in the model's units."""
@@ -48,19 +49,20 @@ class PotentialField(Method):
         if validate.number("floor", self.floor, 0, strict=True) >= 1:
             raise InputError(f"floor is a share of the reach, and must be below 1, not {self.floor}")
 
-    def score(self, sample: Tensor, problem: Problem) -> Tensor:
+    @quickest
+    def score(self, sample: Values, problem: Problem) -> Values:
         """α(U) F, which is half the gradient of log p(no collision), with respect to the sample's named columns."""
         margins, gradients, movable = _linearize(sample, problem)
-        reach: Any = self.reach or _reach(problem, margins)
+        xp, reach = library(margins), self.reach or _reach(problem, margins)
         eta = self.eta or reach**2
-        inverse = 1 / margins.clamp(self.floor * reach, reach)
-        excess = (inverse - 1 / reach).masked_fill(margins >= reach, 0.0)
+        inverse = 1 / at_least(margins, self.floor * reach)
+        excess = (inverse - 1 / reach) * (margins < reach)
         force = _pull_back(eta * excess * inverse**2, gradients, movable, problem)
         if not self.gated:
             return force
         highest = excess.shape[1] * excess.shape[2] * eta / 2 * ((1 / self.floor - 1) / reach) ** 2
-        twice = eta * excess.square().sum((1, 2), keepdim=True)
-        return torch.sigmoid(twice - (highest if isinstance(self.C, str) else self.C)) * force
+        twice = eta * (excess**2).sum((1, 2))[:, None, None]
+        return force / (1 + xp.exp((highest if isinstance(self.C, str) else self.C) - twice))
 
     def step(self, step: Step, problem: Problem) -> Tensor:
         if not (problem := _obstacles(problem)).groups:
@@ -93,15 +95,21 @@ class CostGuidance(Method):
             raise InputError("cost guidance differentiates the network, which this host cannot call")
         if not (problem := _obstacles(problem)).groups:
             return step.proposed
-        margins, gradients, movable = _linearize(step.clean, problem)
-        unit = _reach(problem, margins)
-        descent = _pull_back((margins < (self.reach or unit)).to(margins) * (REACH / unit), gradients, movable, problem)
+        descent, movable = self._descent(step.clean, problem)
         if descent.device.type == "cpu" and not recording() and not descent.any():
             return step.proposed
         denoise, space = step.denoise, problem.space
         with torch.inference_mode(False), torch.no_grad():  # in inference mode, torch 2.10's gradient is silently zero
             through = torch.func.grad(lambda sample: (space.named(denoise(sample)) * descent).sum())(step.sample)
         return space.added(step.proposed, self.scale * space.named(through).detach() * movable)
+
+    @quickest
+    def _descent(self, clean: Values, problem: Problem) -> tuple[Values, Values]:
+        """−∇D, and the mask of what may move."""
+        margins, gradients, movable = _linearize(clean, problem)
+        unit = _reach(problem, margins)
+        weights = cast(margins < (self.reach or unit), margins) * (REACH / unit)
+        return _pull_back(weights, gradients, movable, problem), movable
 
 
 def score_gain(transition: Transition) -> float:
@@ -122,26 +130,27 @@ def _obstacles(problem: Problem) -> Problem:
     return problem if len(kept) == len(problem.groups) else problem.only(kept)
 
 
-def _reach(problem: Problem, like: Tensor) -> Tensor:
+def _reach(problem: Problem, like: Values) -> Values:
     scale = problem.space.normalizer.like(like)[0]
-    largest = (problem.read(scale) if scale.ndim else scale).abs().max()
-    return REACH * torch.where(largest > 0, largest, 1.0)
+    largest = abs(problem.read(scale) if scale.ndim else scale).max()
+    return REACH * (largest + (largest == 0))
 
 
-def _linearize(sample: Tensor, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+def _linearize(sample: Values, problem: Problem) -> tuple[Values, Values, Values]:
     """The margins and gradients of the rows that are not past, and the mask of what may move."""
     space = problem.space
-    states = space.states(sample)
-    times = space.times(states.shape[1], states.device)
+    times = problem.clock(states := space.states(sample))
     ahead = states[:, space.first :], None if times is None else times[space.first :]
     return *problem.linearize(*ahead), space.movable(states)
 
 
-def _pull_back(weights: Tensor, gradients: Tensor, movable: Tensor, problem: Problem) -> Tensor:
+def _pull_back(weights: Values, gradients: Values, movable: Values, problem: Problem) -> Values:
     """The gradient of `sum(weights * margins)`, the weights held, with respect to the sample's named columns."""
-    terms, pad = weights[..., None] * gradients, torch.nn.functional.pad
-    if any(problem.orders):  # a rate's gradient is given at its last row; the rows before it get the differences
-        orders = torch.tensor(problem.orders, device=terms.device)[:, None]
-        for order in range(max(problem.orders)):
-            terms = torch.where(orders > order, terms - pad(terms[:, 1:], (0, 0, 0, 0, 0, 1)), terms)
-    return problem.space.pull_back(problem.spread(pad(terms.sum(2), (0, 0, problem.space.first, 0)))) * movable
+    total, start = 0.0, 0
+    for group in problem.groups:
+        own = slice(start, start := start + group.padding.size)
+        terms = dot(gradients[..., own, :].mT, weights[..., None, own])
+        for _ in range(group.shape.order):  # a rate's gradient is given at its last row; those before get differences
+            terms = terms - padded(terms[:, 1:], -2, 0, 1)
+        total = total + terms
+    return problem.space.pull_back(problem.spread(padded(total, -2, problem.space.first))) * movable

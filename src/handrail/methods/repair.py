@@ -4,10 +4,10 @@ import math
 from itertools import islice
 
 import numpy as np
-import torch
 
+from handrail.arrays import Array
 from handrail.methods.bend import Bend, near_held
-from handrail.methods.course import TOLERATED, Array, Course, Stretch, between, is_linear
+from handrail.methods.course import TOLERATED, Course, Stretch, between, is_linear
 from handrail.methods.detours import detours
 from handrail.problem import Problem
 from handrail.robots.robot import Robot
@@ -39,11 +39,7 @@ def repaired(problem: Problem, path: Array, times: Array | None, free: Array, ro
         if reached is not None:  # and here it waits with the rest
             moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
         moved[:, columns] = _settle(course, moved[:, columns], reached is not None)
-        if (
-            skipped
-            and (moved != path).any()
-            and problem.only(skipped).margins(torch.from_numpy(moved), None).min() > room
-        ):
+        if skipped and (moved != path).any() and problem.only(skipped).margins(moved, None).min() > room:
             break
     return moved
 

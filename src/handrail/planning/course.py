@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from handrail.binding import TIME, labelled
 from handrail.checking import Checker, Report
 from handrail.constraints import Constraint, Grid
-from handrail.planning.drive import Drive
+from handrail.drive import Drive
 from handrail.problem import Problem
 from handrail.scene import Scene
 from handrail.space import Space
@@ -41,16 +41,12 @@ class Layer:
 
     def margins(self, states: Array, times: Array | None = None) -> Array:
         """(..., entry)"""
-        return self.problem.margins(
-            torch.from_numpy(states), None if times is None else torch.from_numpy(times)
-        ).numpy()
+        return self.problem.margins(states, times)
 
     def linearize(self, states: Array, times: Array | None = None) -> tuple[Array, Array]:
         """The margins, and their gradients (..., entry, channel)."""
-        values, gradients = self.problem.linearize(
-            torch.from_numpy(states), None if times is None else torch.from_numpy(times)
-        )
-        return values.numpy(), self.problem.spread(gradients).numpy()
+        values, gradients = self.problem.linearize(states, times)
+        return values, self.problem.spread(gradients)
 
 
 class Course:

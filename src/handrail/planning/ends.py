@@ -36,7 +36,7 @@ class Ends:
             if (given is None) == (row in pinned):
                 raise InputError(f"the model needs a {what}" if given is None else f"the model takes no {what}")
             if given is not None:
-                self.rows[row] = self._row(what, validate.vector(what, given).numpy())
+                self.rows[row] = self._row(what, validate.vector(what, given))
 
     def _row(self, what: str, values: Array) -> Array:
         config = self.model.config
@@ -76,20 +76,21 @@ class Ends:
             raise InputError("path ends at rest: give the goal as a position")
         return start[self.columns], velocity, goal[self.columns], self.limits[:, self.columns]
 
+    @np.errstate(all="ignore")
     def hopeless(self, checker: Checker, now: float) -> Report | None:
         """Why no plan can be safe, if an end alone shows it."""
         config = self.model.config
         pinned = {config.channels.index(name) for name in config.pinned_channels}
         if not self.rows:
             return None
-        rows = torch.from_numpy(np.stack(list(self.rows.values())))
+        rows = np.stack(list(self.rows.values()))
         for group in checker.groups:
             if group.shape.order or not set(group.columns) <= pinned:
                 continue
-            points = group.points(rows, torch.full((len(rows),), now, dtype=torch.float64) if group.timed else None)
+            points = group.points(rows, np.full(len(rows), now))
             if (group.shape.distance(points) >= group.padding).all():
                 continue
-            margins = (group.shape.measure(points)[0] - group.padding).amin(1)
+            margins = (group.shape.measure(points)[0] - group.padding).min(1)
             for row, own in zip(self.rows, margins, strict=True):
                 if (depth := -float(own.min())) > 0 and not (row and group.timed):
                     name = group.names[int(own.argmin())]

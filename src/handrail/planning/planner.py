@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.drive import Drive
 from handrail.errors import InputError
 from handrail.hosts.sampler import Steer, sample
 from handrail.methods import get_method
@@ -21,7 +22,6 @@ from handrail.methods.base import Method, Step
 from handrail.methods.path import Path as PathMethod
 from handrail.models.model import Model
 from handrail.planning.course import Array, Course
-from handrail.planning.drive import Drive
 from handrail.planning.ends import Ends, position_channels
 from handrail.planning.plan import Plan
 from handrail.planning.route import RouteSearch
@@ -151,7 +151,7 @@ class Planner:
 
         few = min(BEND_STEPS, config.steps) if isinstance(self.method, PathMethod) else None
         drawn = self._draw(model, known, _generator(model, seed), steer, self.steps or few)
-        plans, times = [], space.times(config.horizon)
+        plans, times = [], space.times(model.pinned.cpu())
         acts = config.pinned_channels and set(config.pinned_channels) < set(config.channels)
         for problem, end, part in zip(problems, ends, drawn.split(sizes), strict=True):
             refusal = end.hopeless(problem.checker, now)

@@ -64,7 +64,7 @@ class Replanner:
         if drive is None or scene.goal is None or not Course.fits(model.config.channels, axes, drive):
             raise InputError("replanning needs a goal, and a drive that says how the robot can stop")
         course = Course(scene, model.config.channels, axes, model.config.dt, drive)
-        values = validate.vector("state", state, 2 * len(axes)).numpy()
+        values = validate.vector("state", state, 2 * len(axes))
         place, velocity = np.split(values, 2)
         now = validate.number("now", now)
         with torch.inference_mode():

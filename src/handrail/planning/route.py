@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from handrail.checking import Report
 from handrail.planning.course import Array, Course
@@ -121,7 +120,7 @@ class RouteSearch:
         if report.safe and np.abs(rolled - places).max() > 0.05 * course.cell:
             report = Report(False, math.nan, reason="the robot cannot follow the motion")
         elif report.safe and course.drive and course.still and report.clearance < course.drive.error:
-            closest = course.still.problem.checker(torch.from_numpy(rolled))
+            closest = course.still.problem.checker(rolled)
             if closest.clearance < min(course.drive.error, course.still.margins(rolled[[0, -1]]).min() / 2):
                 report = replace(closest, safe=False, reason=f"{closest.constraint} leaves the tracker no room")
         if report.safe:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from handrail.errors import require
 from handrail.floorplan import FloorPlan
@@ -34,7 +33,7 @@ class Panel:
 
 
 def _margins(scene: Scene, points: np.ndarray) -> np.ndarray:
-    return Problem(scene, Space(("x", "y"))).margins(torch.from_numpy(points).double(), None).amin(-1).numpy()
+    return Problem(scene, Space(("x", "y"))).margins(points, None).min(-1)
 
 
 def _violations(scene: Scene, path: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from handrail import validate
 from handrail.binding import labelled
@@ -72,7 +71,7 @@ class Viewer:
         for motion, body in zip(self.motions.values(), self.bodies, strict=True):
             body.batched_positions = self._local(motion.centers(share * (len(motion.rows) - 1)))
         first = next(iter(self.motions.values()), None)
-        time = torch.zeros((), dtype=torch.float64)
+        time = np.zeros(())
         if first is not None and first.times is not None:
             time = first.at(first.times, share * (len(first.rows) - 1))
         for item, frame in self.moving:

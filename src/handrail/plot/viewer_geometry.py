@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from handrail.arrays import Array, host, padded
 from handrail.binding import AXES, TIME
 from handrail.checking import Checker, check
 from handrail.checking.checker import default_channels
@@ -21,9 +20,9 @@ TRACE = 600
 """The points on a drawn path."""
 
 
-def spatial(values: Tensor) -> np.ndarray:
+def spatial(values: Any) -> np.ndarray:
     """Points (..., 2 or 3) as points (..., 3)."""
-    return torch.nn.functional.pad(values.detach().cpu().double(), (0, 3 - values.shape[-1])).numpy()
+    return padded(host(values), -1, 0, 3 - np.shape(values)[-1])
 
 
 def drawable(constraint: Constraint) -> bool:
@@ -38,26 +37,26 @@ class Motion:
         source = read_trajectory(Path(source), scene) if isinstance(source, str | Path) else source
         self.report = check(scene, source)
         if not isinstance(source, Trajectory):
-            rows = torch.as_tensor(source)
+            rows = host(source)
             source = Trajectory(rows, default_channels(scene, rows.shape[1]))
-        self.channels, self.rows = list(source.channels), source.rows.detach().cpu().double()
+        self.channels, self.rows = list(source.channels), host(source.rows)
         self.times = self.rows[:, self.channels.index(TIME)] if TIME in self.channels else source.times
         self.groups = Checker(scene, self.channels, self.times is not None).groups
         body = scene.body
         self.linkage = body.over(self.channels) if isinstance(body, Linkage) else None
-        self.radii = body.over(self.channels).radii.numpy() if isinstance(body, Linkage) else np.array([body.radius])
+        self.radii = body.over(self.channels).sizes if isinstance(body, Linkage) else np.array([body.radius])
         needed = self.linkage.channels if self.linkage else AXES[: 3 if "z" in self.channels else 2]
         if missing := [name for name in needed if name not in self.channels]:
             raise InputError(f"a trajectory cannot be drawn without {', '.join(missing)}")
-        if not self.rows.isfinite().all():
+        if not np.isfinite(self.rows).all():
             raise InputError(f"a trajectory cannot be drawn: {self.report.reason}")
         self.columns = [self.channels.index(name) for name in needed]
 
-    def at(self, values: Tensor, row: Any) -> Tensor:
+    def at(self, values: Array, row: Any) -> Array:
         """`values` (row, ...) at rows that need not be whole."""
-        row = torch.as_tensor(row, dtype=torch.float64).clamp(0, len(values) - 1)
-        before, share = row.long(), (row % 1).view((*row.shape, *[1] * (values.ndim - 1)))
-        return torch.lerp(values[before].double(), values[(before + 1).clamp(max=len(values) - 1)].double(), share)
+        row, values = np.clip(row, 0, len(values) - 1), host(values)
+        before, share = row.astype(int), (row % 1).reshape((*row.shape, *[1] * (values.ndim - 1)))
+        return values[before] + share * (values[np.minimum(before + 1, len(values) - 1)] - values[before])
 
     def centers(self, row: Any) -> np.ndarray:
         """The robot's spheres (..., sphere, 3)."""
@@ -67,7 +66,7 @@ class Motion:
     def trace(self) -> np.ndarray:
         """The path (point, 3) of the robot's last sphere, through every row unless there are very many."""
         lines = max(len(self.rows) - 1, 1)
-        return self.centers(torch.linspace(0, lines, min(lines * -(-TRACE // lines), 20 * TRACE) + 1))[:, -1]
+        return self.centers(np.linspace(0, lines, min(lines * -(-TRACE // lines), 20 * TRACE) + 1))[:, -1]
 
     def closest(self) -> np.ndarray | None:
         """The two ends (2, 3) of the closest approach, on the robot and on the obstacle, if that is a shape."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from handrail.constraints import Ball, Box, Constraint
 from handrail.plot.viewer_geometry import spatial
@@ -39,12 +38,12 @@ def draw(stage: Any, path: str, item: Constraint, origin: np.ndarray, size: floa
 def surface(constraint: Constraint, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Points (n, 3) on any shape's boundary within a box: a lattice, moved along the gradient by the distance."""
     size = constraint.dimension or 3
-    ticks = [torch.linspace(low[i], high[i], 28 if size == 3 else 150, dtype=torch.float64) for i in range(size)]
-    points = torch.cartesian_prod(*ticks)
+    ticks = [np.linspace(low[i], high[i], 28 if size == 3 else 150) for i in range(size)]
+    points = np.stack(np.meshgrid(*ticks), -1).reshape(-1, size)
     for _ in range(3):
         value, gradient = constraint.linearize(points)
         points = points - value[:, None] * gradient
-    found = spatial(points[value.abs() < 1e-3 * float(np.max(high - low))])
+    found = spatial(points[abs(value) < 1e-3 * float(np.max(high - low))])
     return found[((found >= low) & (found <= high))[:, :size].all(1)]
 
 
@@ -52,6 +51,6 @@ def landmarks(item: Constraint) -> np.ndarray:
     """Points (n, 3) that a view of the shape alone should hold."""
     if isinstance(item, Ball | Box):
         half = item.radius if isinstance(item, Ball) else item.half
-        return spatial(torch.stack([item.center - half, item.center + half]))
+        return spatial(np.stack([item.center - half, item.center + half]))
     points = getattr(item, "centers", np.empty(0))
     return points if len(points) else np.array([[0.0, 0.0, 0.0], [item.magnitude, item.magnitude, 0.0]])

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from handrail import validate
+from handrail.arrays import Array, Values
 from handrail.constraints import Constraint
 
 
@@ -21,26 +20,26 @@ class Disc:
 
 
 class Linkage(ABC):
-    """Spheres whose centres are a smooth function of some channels. Results have their input's dtype and device."""
+    """Spheres whose centres are a smooth function of some channels."""
 
     channels: tuple[str, ...]
-    radii: Tensor
-    """(sphere,)"""
+    sizes: Array
+    """(sphere,): their radii."""
     labels: tuple[str, ...]
     """What a report calls each sphere: its link."""
     notes: tuple[str, ...] = ()
     """What a verdict on it does not cover."""
 
     @abstractmethod
-    def centers(self, joints: Tensor) -> Tensor:
+    def centers(self, joints: Values) -> Values:
         """The centres (..., sphere, 3) at `joints` (..., channel)."""
 
     @abstractmethod
-    def linearize(self, joints: Tensor) -> tuple[Tensor, Tensor]:
+    def linearize(self, joints: Values) -> tuple[Values, Values]:
         """The centres, and their Jacobian (..., sphere, 3, channel)."""
 
     @abstractmethod
-    def sag(self, start: Tensor, end: Tensor) -> Tensor:
+    def sag(self, start: Values, end: Values) -> Values:
         """A bound (..., sphere) on how far each centre strays while the joints go straight from `start` to `end`.
 
         It is measured from the point that has gone the same share of the way along the centre's chord.

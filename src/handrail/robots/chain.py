@@ -1,11 +1,12 @@
 """Batched, differentiable kinematics of a tree of joints, and bounds on how its points can move."""
 
-import numpy as np
-import torch
-from torch import Tensor
+from functools import cached_property
 
+import numpy as np
+
+from handrail.arrays import Array, Constants, Values, library
 from handrail.errors import InputError
-from handrail.robots.description import OVERRUN, Array, Description, Joint, cross_matrix
+from handrail.robots.description import OVERRUN, Description, Joint, cross_matrix
 
 
 class Chain:
@@ -41,28 +42,18 @@ class Chain:
                 self.travel[k] += abs(gain) * OVERRUN
         self.turns = np.array([joint.kind == "revolute" for joint in self.joints])
         terms = np.array([origin @ joint.terms() for origin, joint in zip(self.origins, self.joints, strict=True)])
-        axes = np.array([joint.axis for joint in self.joints])
-        self._constants = Constants(
-            self.mix, self.offsets[:, None], terms.reshape(count, 4, 16), axes[:, None, :], self.turns[:, None]
-        )
+        self._constants = Constants(self.mix, self.offsets[:, None], terms.reshape(count, 4, 16), np.eye(3, 4))
 
-    def frames(self, joints: Tensor) -> Tensor:
-        """The top three rows (pose, 3, body, 4) of each body's matrix, at `joints` (pose, channel)."""
-        mix, offsets, terms, _, _ = self._constants.like(joints)
-        values = torch.addmm(offsets, mix, joints.T)
-        weights = torch.stack([torch.ones_like(values), values.sin(), values.cos(), values], -1)
-        frames = [torch.eye(3, 4, dtype=joints.dtype, device=joints.device).expand(len(joints), 3, 4)]
-        for parent, local in zip(self.parents, torch.bmm(weights, terms).unflatten(-1, (4, 4)), strict=True):
-            frames.append(torch.bmm(frames[parent], local) if parent else local[:, :3])
-        return torch.stack(frames, 2)
-
-    def twists(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """(pose, joint, 3) twice: at a unit speed of a joint, a point p beyond it moves at `spin x p + drift`."""
-        *_, axes, turns = self._constants.like(frames)
-        moved = frames[:, :, 1:].transpose(1, 2)
-        axes = (moved[..., :3] * axes).sum(-1)
-        spin = axes * turns
-        return spin, torch.linalg.cross(moved[..., 3], spin) + (axes - spin)
+    def frames(self, joints: Values) -> Values:
+        """The top three rows (pose, 3, body * 4) of each body's matrix, side by side, at `joints` (pose, channel)."""
+        xp, (mix, offsets, terms, world) = library(joints), self._constants.like(joints)
+        values = mix @ joints.T + offsets
+        weights = xp.empty((len(values), 4, len(joints)), dtype=values.dtype, device=values.device)
+        weights[:, 0], weights[:, 1], weights[:, 2], weights[:, 3] = 1, xp.sin(values), xp.cos(values), values
+        frames = [weights[0, 0, :, None, None] * world]
+        for parent, local in zip(self.parents, (weights.mT @ terms).reshape(*values.shape, 4, 4), strict=True):
+            frames.append(frames[parent] @ local if parent else local[:, :3])
+        return xp.concatenate(frames, 2)
 
 
 class Points:
@@ -76,19 +67,31 @@ class Points:
         picker[self.bodies, :, np.arange(count)] = self.local
         self.moves = chain.moves[self.bodies]
         """(point, joint)"""
-        crosses = np.array([-cross_matrix(axis) for axis in np.eye(3)]).reshape(9, 3)
-        self._constants = Constants(picker.reshape(-1, count), self.moves[:, None, :], chain.mix, crosses)
+        self._constants = Constants(picker.reshape(-1, count))
 
-    def at(self, frames: Tensor) -> Tensor:
+    def at(self, frames: Values) -> Values:
         """Where they are, (pose, point, 3)."""
-        return (frames.flatten(2) @ self._constants.like(frames)[0]).mT
+        return _columns(frames, self._constants.like(frames)[0]).mT
 
-    def jacobian(self, frames: Tensor, places: Tensor) -> Tensor:
-        """(pose, point, 3, channel), given where they are."""
-        _, moves, mix, crosses = self._constants.like(frames)
-        spin, drift = self.chain.twists(frames)
-        rates = torch.baddbmm(drift.mT.flatten(1)[:, None], places, (crosses @ spin.mT).view(len(frames), 3, -1))
-        return (rates.unflatten(-1, (3, -1)) * moves) @ mix
+    @cached_property
+    def _motions(self) -> Constants:
+        """What `jacobian` picks from the frames: each joint's axis and its place, and what each channel drives."""
+        chain, count = self.chain, len(self.chain.joints)
+        picker = np.zeros((count + 1, 4, 3, count))
+        for k, joint in enumerate(chain.joints):
+            picker[k + 1, :3, 0 if chain.turns[k] else 2, k], picker[k + 1, 3, 1, k] = joint.axis, 1
+        levi = np.array([cross_matrix(axis) for axis in np.eye(3)]).transpose(2, 1, 0).reshape(9, 3)
+        return Constants(picker.reshape(-1, 3 * count), levi, 1.0 * np.tile(self.moves, 3), chain.mix)
+
+    def jacobian(self, frames: Values, places: Values) -> Values:
+        """(pose, point, 3, channel), given where they are. A joint moves a point p at `spin x (p - pivot) + slide`."""
+        picker, levi, moves, mix = self._motions.like(frames)
+        picked, count = _columns(frames, picker), len(mix)
+        spin, pivot, slide = (picked[..., i * count : (i + 1) * count] for i in range(3))
+        crossed = (levi @ spin).reshape(len(frames), 3, 3, count)
+        drift = slide - (crossed * pivot[:, :, None]).sum(1)
+        rates = (places @ crossed.reshape(len(frames), 3, 3 * count) + drift.reshape(len(frames), 1, 3 * count)) * moves
+        return (rates.reshape(-1, count) @ mix).reshape(*places.shape, mix.shape[1])
 
     def speeds(self) -> Array:
         """(point, joint): a bound, over all poses within the limits, on a point's speed at a unit speed of a joint."""
@@ -107,17 +110,6 @@ class Points:
         return speeds
 
 
-class Constants:
-    """Arrays that are cast once for each dtype and device."""
-
-    def __init__(self, *arrays: Array) -> None:
-        self._arrays = arrays
-        self._cast: dict[tuple[torch.dtype, torch.device], list[Tensor]] = {}
-
-    def like(self, tensor: Tensor) -> list[Tensor]:
-        """The arrays in the dtype and on the device of `tensor`."""
-        key = (tensor.dtype, tensor.device)
-        if key not in self._cast:
-            with torch.inference_mode(False):
-                self._cast[key] = [torch.tensor(array, dtype=key[0], device=key[1]) for array in self._arrays]
-        return self._cast[key]
+def _columns(frames: Values, picker: Values) -> Values:
+    """`frames @ picker`, as one product and not one a pose."""
+    return (frames.reshape(-1, len(picker)) @ picker).reshape(len(frames), 3, picker.shape[1])

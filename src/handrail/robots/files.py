@@ -55,7 +55,7 @@ def read_robot(
         raise InputError(f"{error.filename or file}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
-    base = transform(validate.vector("position", position, 3).numpy(), validate.vector("rpy", rpy, 3).numpy())
+    base = transform(validate.vector("position", position, 3), validate.vector("rpy", rpy, 3))
     pairs = [
         frozenset(map(description.link, validate.names("each pair of ignore", pair)))
         for pair in _list("ignore", ignore)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from handrail.arrays import Array, Constants, Values, at_least, dot, least, library, norm, unit
 from handrail.constraints import Constraint, HalfSpace
+from handrail.constraints.tensors import portable
 from handrail.robots.chain import Chain, Points
-from handrail.robots.description import OVERRUN, Array, Description, Joint
+from handrail.robots.description import OVERRUN, Description, Joint
 
 BLOCK = 2**20
 """The most pairs of spheres measured at once."""
@@ -60,33 +60,39 @@ class SelfCollision(Constraint):
         super().__init__(name=self.kind, on=[joint.name for joint in points.chain.free])
         self.points, self.magnitude = points, float(np.abs(points.chain.origins).max())
         first, second = np.flatnonzero(checked.any(1)), np.flatnonzero(checked.any(0))
-        self.first, self.second = torch.from_numpy(first), torch.from_numpy(second)
-        self.touching = torch.from_numpy(np.where(checked, radii[:, None] + radii, -np.inf)[first][:, second])
+        self.checked, touching = checked, np.where(checked, radii[:, None] + radii, -np.inf)[first][:, second]
+        self._constants, self._block = Constants(first, second, touching), max(1, BLOCK // touching.size)
         a, b = checked.nonzero()
         speeds = points.speeds()  # a joint that carries both spheres does not change their gap
         slopes = (speeds[a] + speeds[b]) * (points.moves[a] != points.moves[b]) @ np.abs(points.chain.mix)
         self.lipschitz = float(np.linalg.norm(slopes, axis=1).max())
 
-    def _gaps(self, centers: Tensor) -> Tensor:
+    def _gaps(self, centers: Values) -> Values:
+        """(pose, pair), with the squared distances from one matrix product."""
+        xp, (first, second, touching) = library(centers), self._constants.like(centers)
         centers = centers - centers[:, :1]
-        a, b = centers.index_select(1, self.first), centers.index_select(1, self.second)
-        return (torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist") - self.touching).flatten(1)
+        squares = dot(centers, centers)
+        apart = squares[:, first, None] + squares[:, None, second] - (2 * centers[:, first]) @ centers[:, second].mT
+        return (xp.sqrt(at_least(apart, 1e-30)) - touching).reshape(len(centers), len(first) * len(second))
 
-    def distance(self, points: Tensor) -> Tensor:
-        blocks = points.reshape(-1, points.shape[-1]).split(max(1, BLOCK // self.touching.numel()))
-        gaps = [self._gaps(self.points.at(self.points.chain.frames(block))).amin(1) for block in blocks]
-        return torch.cat(gaps).view(points.shape[:-1])
+    @portable
+    def distance(self, points: Values) -> Values:
+        poses = points.reshape(-1, points.shape[-1])
+        blocks = (poses[start : start + self._block] for start in range(0, max(len(poses), 1), self._block))
+        gaps = [least(self._gaps(self.points.at(self.points.chain.frames(block)))) for block in blocks]
+        return library(points).concatenate(gaps).reshape(points.shape[:-1])
 
-    def linearize(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    @portable
+    def linearize(self, points: Values) -> tuple[Values, Values]:
+        first, second, _ = self._constants.like(points)
         frames = self.points.chain.frames(points.reshape(-1, points.shape[-1]))
         centers = self.points.at(frames)
-        gap, pair = self._gaps(centers).min(1)
-        pose = torch.arange(len(pair), device=pair.device)
-        a, b = self.first[pair // len(self.second)], self.second[pair % len(self.second)]
-        apart = torch.nn.functional.normalize(centers[pose, a] - centers[pose, b], dim=-1)
-        jacobian = self.points.jacobian(frames, centers)
+        gaps, pose = self._gaps(centers), library(points).arange(len(frames), device=points.device)
+        pair = gaps.argmin(1)
+        a, b = first[pair // len(second)], second[pair % len(second)]
+        apart, jacobian = unit(centers[pose, a] - centers[pose, b]), self.points.jacobian(frames, centers)
         gradient = (apart[..., None] * (jacobian[pose, a] - jacobian[pose, b])).sum(1)
-        return gap.view(points.shape[:-1]), gradient.view(points.shape)
+        return gaps[pose, pair].reshape(points.shape[:-1]), gradient.reshape(points.shape)
 
 
 def self_collision(
@@ -95,13 +101,13 @@ def self_collision(
     """The constraint, if any pair of links needs one, and a note on the pairs whose spheres are too close to tell."""
     chain, owner = points.chain, np.array(links)
     low, high = np.nan_to_num([joint.limits for joint in chain.free], posinf=math.pi, neginf=-math.pi).T
-    centers = points.at(chain.frames(torch.from_numpy(np.random.default_rng(0).uniform(low, high, (TRIALS, len(low))))))
+    centers = points.at(chain.frames(np.random.default_rng(0).uniform(low, high, (TRIALS, len(low)))))
     checked, dropped = np.zeros((len(links), len(links)), bool), []
     for a, b in combinations(dict.fromkeys(links), 2):
         if frozenset((a, b)) in description.ignored or _neighbours(description, chain, set(points.bodies), a, b):
             continue
         ours, theirs = owner == a, owner == b
-        overlap = torch.cdist(centers[:, ours], centers[:, theirs]).numpy() < radii[ours, None] + radii[theirs]
+        overlap = norm(centers[:, ours, None] - centers[:, None, theirs]) < radii[ours, None] + radii[theirs]
         if overlap.any((1, 2)).mean() > 0.5:
             dropped.append(f"{a} and {b}")
         else:

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Array, Constants, Values, cast, padded
 from handrail.constraints import Constraint
+from handrail.dispatch import quickest
 from handrail.errors import InputError
 from handrail.robots import spheres
 from handrail.robots.body import Linkage
-from handrail.robots.chain import Chain, Constants, Points
-from handrail.robots.description import Array, Description, Joint, limit_spheres, transform
+from handrail.robots.chain import Chain, Points
+from handrail.robots.description import Description, Joint, limit_spheres, transform
 from handrail.robots.limits import joint_limits, self_collision
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FINGER_REACH = 0.15
 """The furthest that a gripper's joint moves anything from where it is at mid-range."""
@@ -49,11 +52,11 @@ class Robot(Linkage):
         limit_spheres(len(counted))
         self._spheres = np.vstack(list(description.spheres.values()))
         self.labels = tuple(link for link in self._links if link not in self.exempt)
-        self.radii = torch.from_numpy(self._spheres[counted, 3])
+        self.sizes = self._spheres[counted, 3]
         self._whole = Points(self.chain, self._links, self._spheres[:, :3])
         self._points = Points(self.chain, list(self.labels), self._spheres[counted, :3])
         above = self.chain.moves[1:] * self.chain.turns * (2 - np.eye(len(self.chain.joints)))
-        self._bounds = Constants(np.abs(self.chain.mix).T, above.T, self._points.speeds().T / 8)
+        self._bounds = Constants(np.abs(self.chain.mix).T, 1.0 * above.T, self._points.speeds().T / 8)
         own: list[Constraint] = []
         dropped: tuple[str, ...] = ("Self-collision is unchecked.",)
         if self.self_collision:
@@ -71,46 +74,58 @@ class Robot(Linkage):
         return read_robot(**{kind_of(Path(path)): Path(path), **options})
 
     def __repr__(self) -> str:
-        return f"Robot({len(self.radii)} spheres on {', '.join(self.channels)})"
+        return f"Robot({len(self.sizes)} spheres on {', '.join(self.channels)})"
 
     @cached_property
-    def limits(self) -> Tensor:
+    def radii(self) -> "Tensor":
+        """(sphere,)"""
+        import torch
+
+        return torch.tensor(self.sizes)
+
+    @cached_property
+    def limits(self) -> "Tensor":
         """(channel, 2): the lower and upper limit of each joint."""
+        import torch
+
         return torch.tensor([joint.limits for joint in self.chain.free], dtype=torch.float64)
 
-    def _frames(self, joints: Tensor) -> Tensor:
+    def _frames(self, joints: Values) -> Values:
         if joints.shape[-1:] != (len(self.channels),):
             raise InputError(f"the robot has {len(self.channels)} joints, and the values have shape {[*joints.shape]}")
         return self.chain.frames(joints.reshape(-1, len(self.channels)))
 
-    def centers(self, joints: Tensor) -> Tensor:
-        return self._points.at(self._frames(joints)).reshape(*joints.shape[:-1], len(self.radii), 3)
+    @quickest
+    def centers(self, joints: Values) -> Values:
+        return self._points.at(self._frames(joints)).reshape(*joints.shape[:-1], len(self.sizes), 3)
 
-    def linearize(self, joints: Tensor) -> tuple[Tensor, Tensor]:
-        frames, shape = self._frames(joints), (*joints.shape[:-1], len(self.radii), 3)
+    @quickest
+    def linearize(self, joints: Values) -> tuple[Values, Values]:
+        frames, shape = self._frames(joints), (*joints.shape[:-1], len(self.sizes), 3)
         centers = self._points.at(frames)
-        return centers.reshape(shape), self._points.jacobian(frames, centers).view(*shape, len(self.channels))
+        return centers.reshape(shape), self._points.jacobian(frames, centers).reshape(*shape, len(self.channels))
 
-    def sag(self, start: Tensor, end: Tensor) -> Tensor:
+    def sag(self, start: Values, end: Values) -> Values:
         """An eighth of a bound on the acceleration: each joint's part of the velocity turns with the joints above."""
         mix, above, speeds = self._bounds.like(start)
-        moves = (end - start).abs() @ mix
+        moves = abs(end - start) @ mix
         return (moves * (moves @ above)) @ speeds + 1e-12
 
     def constraints(self) -> list[Constraint]:
         return list(self._constraints)
 
-    def body_spheres(self, joints: Tensor) -> tuple[Tensor, Tensor]:
+    def body_spheres(self, joints: Values) -> tuple[Values, Values]:
         """The centres (..., sphere, 3) and radii of all spheres, those of exempt links too."""
         centers = self._whole.at(self._frames(joints)).reshape(*joints.shape[:-1], len(self._links), 3)
-        return centers, torch.from_numpy(self._spheres[:, 3]).to(centers)
+        return centers, cast(self._spheres[:, 3], centers)
 
-    def pose(self, link: str, joints: Tensor) -> Tensor:
+    @quickest
+    def pose(self, link: str, joints: Values) -> Values:
         """The matrix (..., 4, 4) that takes the frame of `link` to the world's."""
         body, mount = self.chain.mounts[self.description.link(link)]
-        top = self._frames(joints)[:, :, body] @ joints.new_tensor(mount)
-        bottom = joints.new_tensor([0, 0, 0, 1]).expand(len(top), 1, 4)
-        return torch.cat([top, bottom], 1).view(*joints.shape[:-1], 4, 4)
+        matrices = padded(self._frames(joints)[..., 4 * body : 4 * body + 4] @ cast(mount, joints), -2, 0, 1)
+        matrices[:, 3, 3] = 1
+        return matrices.reshape(*joints.shape[:-1], 4, 4)
 
     def holding(
         self, link: str, center: Any = (0, 0, 0), radius: Any = None, size: Any = None, name: str = "held object"
@@ -119,13 +134,13 @@ class Robot(Linkage):
         if (radius is None) == (size is None):
             raise InputError("a held object has a radius or a size, and not both")
         if radius is None:
-            own = spheres.box(validate.vector("size", size, 3).abs().numpy() / 2, spheres.TOLERANCE)
+            own = spheres.box(abs(validate.vector("size", size, 3)) / 2, spheres.TOLERANCE)
         else:
             own = np.array([[0, 0, 0, validate.number("radius", radius, 0)]])
         old = self.description
         while name in old.links:
             name += "'"
-        grip = Joint(name, old.link(link), name, origin=transform(validate.vector("center", center, 3).numpy()))
+        grip = Joint(name, old.link(link), name, origin=transform(validate.vector("center", center, 3)))
         new = replace(old, joints=(*old.joints, grip), spheres={**old.spheres, name: own}, held=old.held | {name})
         return replace(self, description=new)
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.constraints import Box, Constraint
+from handrail.constraints import Box
 from handrail.errors import InputError
 from handrail.hosts.guard import guard
 from handrail.hosts.verdict import GuardReport
@@ -19,14 +19,12 @@ from handrail.models.model import Model
 from handrail.noise import cosine_schedule
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
+from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
 from handrail.tasks.arm.demonstrator import observe
-from handrail.tasks.arm.geometry import CAN_HEIGHT, CHANNELS, DT, GRASP_HEIGHT, MJCF, PICK, PLACE, REACH, Array, tips
+from handrail.tasks.arm.geometry import CAN_HEIGHT, CHANNELS, DT, GRASP_HEIGHT, PICK, PLACE, REACH, Array, tips
 from handrail.tasks.arm.scenes import FASTEST
 from handrail.tasks.arm.simulator import Layout, Simulator
-
-if TYPE_CHECKING:
-    pass
 
 STEPS, WINDOW = 10, 8
 """The denoising steps for a chunk, and the rows of it that are followed."""
@@ -37,27 +35,6 @@ NEAR = 0.02
 MARGIN = 0.01
 """Covers how far the servos stray from their set points."""
 BOUNDS = ((-0.4, -0.95, -0.03), (1.1, 0.95, 1.3))
-
-
-class Bare(Robot):
-    """A robot without limits of its own."""
-
-    def constraints(self) -> list[Constraint]:
-        return []
-
-
-@cache
-def _loaded() -> Robot:
-    return Robot.load(MJCF, exempt=["base"], max_speed=1.2)
-
-
-@cache
-def robot(holding: bool = False, bare: bool = False) -> Robot:
-    """The arm at about half the Panda's top speed, with or without the can in its hand."""
-    arm = _loaded()
-    for name, depth in (("can's top", 0.0025), ("can's foot", 0.0475)) if holding else ():
-        arm = arm.holding("tip", (0, 0, depth), 0.033, name=name)
-    return Bare(arm.description, arm.exempt) if bare else arm
 
 
 @lru_cache(maxsize=4)

@@ -3,14 +3,13 @@
 from argparse import Namespace
 
 import numpy as np
-import torch
 
 from handrail.checking import Report, check
 from handrail.constraints import Constraint, HalfSpace
 from handrail.errors import InputError
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
-from handrail.tasks.arm import episode
+from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.demonstrator import LENGTH, demonstrate
 from handrail.tasks.arm.geometry import CHANNELS, DT, OPEN, pose_over
 from handrail.tasks.arm.simulator import Layout, Simulator
@@ -29,12 +28,14 @@ class Arm(Task):
     model = "arm"
 
     def __init__(self, name: str) -> None:
-        self.name, self.robot = name, episode.robot()
+        self.name, self.robot = name, robot()
 
     def walls(self) -> list[Constraint]:
         return [HalfSpace([0, 0, -1], 0.0, name="table")]
 
     def run(self, scene: Scene, model: str | None, method: str, seed: int, execute: bool) -> Outcome:
+        from handrail.tasks.arm import episode
+
         if scene.goal is None or len(scene.goal) != 3:
             raise InputError("the arm needs a goal, the x, y and z of its tip")
         if not isinstance(scene.body, Robot) or scene.body.channels != CHANNELS:
@@ -45,8 +46,7 @@ class Arm(Task):
         layout = Layout(pose_over(start) if len(start) == 3 else np.append(start, OPEN)[:8], np.array(scene.goal))
         run = episode.Episode(Simulator(layout), scene, method, model, seed, keep_unsafe=method != "path").run()
         plan, executed = (
-            Trajectory(torch.from_numpy(np.array(rows)), CHANNELS, torch.arange(len(rows), dtype=torch.float64) * DT)
-            for rows in (run.commanded, run.measured)
+            Trajectory(np.array(rows), CHANNELS, np.arange(len(rows)) * DT) for rows in (run.commanded, run.measured)
         )
         report, details = check(scene, plan), {"reached_goal": run.succeeded}
         if method == "path" and not (report.safe and run.succeeded):
@@ -71,6 +71,8 @@ class Arm(Task):
         write_demonstrations(options.out, data, self.name)
 
     def train(self, options: Namespace) -> None:
+        import torch
+
         from handrail.io.datasets import read_demonstrations
         from handrail.models.distributed import device
         from handrail.models.training import Recipe, train

@@ -97,7 +97,7 @@ def _begin(env: Any, seed: int) -> Episode:
 
 def _margins(planner: ValuePlanner, plans: Tensor) -> Tensor:
     """(..., entry) for plans (..., row, channel)."""
-    times = planner.problem.space.times(plans.shape[-2])
+    times = planner.problem.space.times(plans)
     return planner.problem.margins(plans, times)[..., 1:, :].amin(-2)
 
 

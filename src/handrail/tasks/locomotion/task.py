@@ -4,18 +4,14 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import cached_property
 
-import torch
+import numpy as np
 
 from handrail.checking import Checker
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
-from handrail.methods.rollout import Shield
 from handrail.scene import Scene
 from handrail.tasks.base import Outcome, Task
-from handrail.tasks.locomotion.control import run_episodes
-from handrail.tasks.locomotion.planner import Settings, ValuePlanner
 from handrail.tasks.locomotion.robots import DT, ROBOTS, STEPS
-from handrail.tasks.locomotion.simulator import Simulator
 from handrail.trajectory import Trajectory
 
 MAX_STEPS = 100_000
@@ -33,10 +29,16 @@ class Locomotion(Task):
     @cached_property
     def dynamics(self) -> Dynamics:  # type: ignore[override]
         """The simulator."""
+        from handrail.tasks.locomotion.simulator import Simulator
+
         return Simulator(self.legs)
 
     def run(self, scene: Scene, model: str | None, method: str, seed: int, execute: bool) -> Outcome:
         """Run one episode. The verdict is on what the robot did, so the plan and the executed motion are the same."""
+        from handrail.methods.rollout import Shield
+        from handrail.tasks.locomotion.control import run_episodes
+        from handrail.tasks.locomotion.planner import Settings, ValuePlanner
+
         if scene.start is not None or scene.goal is not None:
             raise InputError(f"{self.name} starts standing and runs forward: it takes no start and no goal")
         if (steps := scene.steps or STEPS) > MAX_STEPS:
@@ -44,8 +46,8 @@ class Locomotion(Task):
         planner = ValuePlanner.load(model or self.name, self.legs, scene, method, Settings())
         shield = Shield(scene, self.dynamics) if method == "path" else None
         (episode,) = run_episodes(planner, shield, [seed], steps, refuse=True)
-        rows, done = episode.rows(), len(episode.actions)
-        motion = Trajectory(rows, self.legs.channels, DT * torch.arange(len(rows), dtype=torch.float64))
+        rows, done = episode.rows().numpy(), len(episode.actions)
+        motion = Trajectory(rows, self.legs.channels, DT * np.arange(len(rows)))
         report = Checker(scene, motion.channels, timed=True)(rows, motion.times)
         if episode.fell:
             report = replace(report, notes=(*report.notes, f"The robot fell after {done} of {steps} steps."))

@@ -4,11 +4,10 @@ import math
 from itertools import accumulate
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from handrail.planning.drive import Drive
+from handrail.arrays import Values, cast, library
+from handrail.drive import Drive
 from handrail.tasks.maze.layouts import CHANNELS, DT, MAX_SPEED, RADIUS
 
 GEAR = 100.0
@@ -25,19 +24,19 @@ class Ball(Drive):
     acceleration = (GEAR - DAMPING * MAX_SPEED) / INERTIA
     error = 0.005  # MuJoCo's contacts begin 0.004 before the ball touches
 
-    def rollout(self, state: Tensor, actions: Tensor) -> Tensor:
+    def rollout(self, state: Values, actions: Values) -> Values:
         def advance(velocity: float, push: float) -> float:
             return push + kept * (
                 velocity if -MAX_SPEED <= velocity <= MAX_SPEED else math.copysign(MAX_SPEED, velocity)
             )
 
         kept, start = 1 - DT * DAMPING / INERTIA, state[2:].tolist()
-        pushes = (actions.clamp(-1, 1) * (DT * GEAR / INERTIA)).mT.tolist()
+        pushes = (actions.clip(-1, 1) * (DT * GEAR / INERTIA)).mT.tolist()
         runs = [
             [list(accumulate(axis, advance, initial=v)) for axis, v in zip(run, start, strict=True)] for run in pushes
         ]
-        velocities = torch.from_numpy(np.array(runs)).mT[:, 1:].to(actions)
-        return torch.cat([state[:2] + DT * velocities.cumsum(1), velocities], -1)
+        velocities = cast(np.array(runs).mT[:, 1:], actions)
+        return library(actions).concatenate([state[:2] + DT * velocities.cumsum(1), velocities], -1)
 
     def inverse(self, velocity: NDArray, acceleration: NDArray) -> NDArray:
         return (INERTIA * acceleration + DAMPING * velocity) / GEAR

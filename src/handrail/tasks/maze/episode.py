@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from handrail.tasks.maze.ball import feed_forward_tracker
@@ -51,8 +50,8 @@ def drive(
     score = None
     if layout.returns:
         score = float(there[: layout.steps].sum() - layout.returns[0]) / (layout.returns[1] - layout.returns[0])
-    times = torch.arange(len(rows), dtype=torch.float64) * DT
-    return Episode(Trajectory(torch.from_numpy(rows), CHANNELS, times), touched, bool(there[-1]), score)
+    times = np.arange(len(rows)) * DT
+    return Episode(Trajectory(rows, CHANNELS, times), touched, bool(there[-1]), score)
 
 
 def execute(

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from handrail.checking import check
@@ -22,7 +21,6 @@ from handrail.tasks.maze.demonstrator import Demonstrator
 from handrail.tasks.maze.episode import Episode, Tracker, execute
 from handrail.tasks.maze.layouts import CHANNELS, DT, LAYOUTS, RADIUS, Layout
 from handrail.tasks.maze.simulator import Simulator
-from handrail.tasks.planned import planned
 from handrail.trajectory import Trajectory
 
 EPISODE = 10_000
@@ -64,6 +62,8 @@ class Maze(Task):
         return execute(self.simulator, self.layout, plan, scene.goal or plan.select("x", "y")[-1].tolist(), tracker)
 
     def run(self, scene: Scene, model: str | None, method: str, seed: int, execute: bool) -> Outcome:
+        from handrail.tasks.planned import planned
+
         outcome = planned(scene, model, method, seed)
         if execute and outcome.plan is not None:
             episode = self.execute(scene, outcome.plan)
@@ -87,6 +87,8 @@ class Maze(Task):
         write_demonstrations(options.out, Demonstrations(np.concatenate(episodes), lengths.cumsum(), 2), self.name)
 
     def train(self, options: Namespace) -> None:
+        import torch
+
         from handrail.io.datasets import read_demonstrations
         from handrail.models.distributed import device
         from handrail.models.training import Recipe, train
