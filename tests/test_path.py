@@ -6,7 +6,6 @@ import torch
 
 from handrail import Acceleration, Ball, Box, Disc, Function, HalfSpace, Limit, Normalizer, Problem, Scene, Space, Speed
 from handrail.methods.base import Step
-from handrail.methods.bend import SOFTNESS, _nearest
 from handrail.methods.path import Path
 from handrail.noise import Level, Transition
 
@@ -157,14 +156,3 @@ def test_random_clutter_is_always_cleared():
         result = bent(line(int(random.choice([12, 40]))), list(map(Ball, centers, radii)))
         assert (np.linalg.norm(dense(result)[:, None] - centers, axis=-1) > radii).all()
         assert result[-1].tolist() == pytest.approx([1, 0], abs=0.05)
-
-
-def test_the_least_shift_agrees_with_scipy():
-    from scipy.optimize import nnls
-
-    random = np.random.default_rng(0)
-    for _ in range(20):
-        rows, bounds = random.normal(size=(30, 12)), random.normal(-0.5, 1, 30)
-        stacked = np.vstack([rows.T, SOFTNESS**0.5 * np.eye(30)])
-        forces = nnls(stacked, np.concatenate([np.zeros(12), bounds / SOFTNESS**0.5]), maxiter=10_000)[0]
-        assert _nearest(rows, bounds, 1e-9) == pytest.approx(forces @ rows, abs=1e-5)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handrail.arrays import Values, axis_major, cast, kept, library, zeros
+from handrail.arrays import Values, axis_major, cast, kept, library, offsets, zeros
 from handrail.constraints import Constraint
+from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
 from handrail.robots.body import Disc, Linkage
 
@@ -33,11 +34,13 @@ class Group:
     """(member,)"""
     clock: int | None = None
     """Where among its inputs the constraint reads the time, if it does."""
+    track: Track | None = None
+    """How the members move."""
 
     @property
     def timed(self) -> bool:
         """Whether it needs the rows' times."""
-        return bool(self.shape.order or self.shape.track or self.clock is not None)
+        return bool(self.shape.order or self.track or self.clock is not None)
 
     def to(self, like: Values) -> "Group":
         """A copy for methods, to compute with `like`."""
@@ -47,6 +50,7 @@ class Group:
         """Some of its members, by their indices."""
         names, padding = [self.names[i] for i in members.tolist()], axis_major(self.padding[:, members])
         own = {"margins": self.margins[members], "magnitudes": self.magnitudes[members]}
+        own["track"] = self.track and replace(self.track, offsets=self.track.offsets[:, members])
         return replace(self, shape=self.shape.only(members), names=names, padding=padding, **own)
 
     def select(self, states: Values) -> Values:
@@ -54,14 +58,14 @@ class Group:
         return take(states, self.columns)
 
     def place(self, centers: Values, times: Values | None) -> Values:
-        """Centres (..., sphere, axis) at `times` (...) as the constraint sees them: (..., sphere, 1, dimension)."""
+        """Centres (..., sphere, axis) at `times` (...) as the members see them: (..., sphere, member or 1, axis)."""
         if self.linkage is not None:
             centers = centers[..., : self.shape.dimension]
         if times is not None and self.clock is not None:
             clock = zeros((*centers.shape[:-1], 1), centers) + cast(times, centers)[..., None, None]
             centers = library(centers).concatenate([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
-        if times is not None and self.shape.track:
-            centers = centers - cast(self.shape.track.at(times), centers)[..., None, :]
+        if times is not None and self.track:
+            return offsets(centers[..., None, :], cast(self.track.at(times), centers)[..., None, :, :])
         return axis_major(centers[..., None, :])
 
     def points(self, states: Values, times: Values | None) -> Values:
@@ -138,4 +142,5 @@ def _group(members: list[tuple[str, Constraint]], robot: Disc | Linkage, channel
     margins, magnitudes = np.array([part.margin for part in parts]), np.array([part.magnitude for part in parts])
     padding = radii[:, None] * (1.0 if first.lipschitz is None else first.lipschitz) + margins
     columns = [channels.index(channel) for channel in read]
-    return Group(first.stack(parts), names, columns, linkage, margins, axis_major(padding), magnitudes, clock)
+    track = first.track and Track.stack([part.track for part in parts if part.track])
+    return Group(first.stack(parts), names, columns, linkage, margins, axis_major(padding), magnitudes, clock, track)

@@ -3,9 +3,12 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from handrail.arrays import Values, cast, host, joined, kept, kind, padded, zeros
+import numpy as np
+
+from handrail.arrays import Array, Values, cast, host, joined, kept, kind, padded, zeros
 from handrail.binding import Group, rates, take
 from handrail.checking import Checker, Report
 from handrail.dispatch import quickest
@@ -28,7 +31,7 @@ class Problem:
         self.checker = Checker(scene, space.channels, space.dt is not None)
         self.groups = self.checker.groups
         self.columns = sorted({column for group in self.groups for column in group.columns})
-        self.orders = [group.shape.order for group in self.groups for _ in range(group.padding.size)]
+        self.orders = _orders(self.groups)
         self._timed = any(group.timed for group in self.groups)
         self._cast: dict[tuple[Any, Any], list[Group]] = {}
         self._subsets: dict[tuple[int, ...], Problem] = {}
@@ -44,19 +47,27 @@ class Problem:
         """The margins of some of `groups` alone, with gradients for the same `columns`."""
         key = tuple(indices)
         if key not in self._subsets:
-            other = self._subsets[key] = copy.copy(self)
-            other.groups, other._cast, other._subsets = [self.groups[i] for i in key], {}, {}
-            other.orders = [group.shape.order for group in other.groups for _ in range(group.padding.size)]
+            self._subsets[key] = self._with([self.groups[i] for i in key])
         return self._subsets[key]
 
-    def check(self, sample: Values, exact: bool | None = None) -> list[Report]:
-        """The verdict on the executed motion of each sample, from the current position if that is known."""
-        return self.check_states(self.space.states(sample), exact=exact)
+    def among(self, kept: Array) -> "Problem":
+        """The margins of the constraints that have an entry among those (entry,) that are `kept`."""
+        groups, start = [], 0
+        for group in self.groups:
+            members = kept[start : (start := start + group.padding.size)].reshape(group.padding.shape).any(0)
+            if members.any():
+                groups.append(group if members.all() else group.only(np.flatnonzero(members)))
+        return self._with(groups)
 
-    def check_states(self, states: Values, ahead: bool = False, exact: bool | None = None) -> list[Report]:
-        """The same for physical states; with `ahead`, for the rows after the window too."""
-        motions, times = self.space.motion(host(states), ahead)
-        return [self.checker(motion, times, self.space.current is not None, exact) for motion in motions]
+    def _with(self, groups: list[Group]) -> "Problem":
+        other = copy.copy(self)
+        other.groups, other.orders, other._cast, other._subsets = groups, _orders(groups), {}, {}
+        return other
+
+    def check(self, sample: Values, ahead: bool = False) -> list[Report]:
+        """The verdict on the executed motion of each sample, or on all rows `ahead`, from the current position."""
+        motions, times = self.space.motion(host(self.space.states(sample)), ahead)
+        return self.checker.many(motions, times, self.space.current is not None)
 
     @quickest
     def margins(self, states: Values, times: Values | None) -> Values:
@@ -135,6 +146,10 @@ class Problem:
     def _rates(group: Group, states: Values, times: Values | None) -> Values:
         assert times is not None  # binding refuses a rate without times
         return rates(group.select(states), times, group.shape.order)[..., None, None, :]
+
+
+def _orders(groups: list[Group]) -> list[int]:
+    return [*chain.from_iterable([group.shape.order] * group.padding.size for group in groups)]
 
 
 def _entries(values: Values) -> Values:

@@ -116,6 +116,17 @@ assert not {"scipy", "mujoco", "matplotlib", "h5py", "diffusers", "numba"} & set
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.parametrize("task", ["", 'task = "maze-large"', 'task = "hopper"'])
+def test_checking_a_file_does_not_import_torch(task, tmp_path):
+    (tmp_path / "s.toml").write_text(
+        f'{task}\n[[constraint]]\ntype = "ball"\ncenter = [0.8, 2]\nradius = 0.1\npower = 4'
+    )
+    (tmp_path / "p.csv").write_text("x,y\n0.8,0.8\n0.8,2.8")
+    code = "import sys, handrail.cli as c\nassert c.main(['check', 's.toml', 'p.csv']) == 1"
+    code += "\nassert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     assert main(["demo"]) == 2

@@ -100,3 +100,35 @@ def test_the_radius_pads_places_but_not_velocities():
 def test_mistakes_surface_at_once(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+class Tilted(Ball):
+    """A user's class: torch alone, with a tensor and an array of its own beside those that it inherits."""
+
+    def __init__(self):
+        super().__init__([0.0, 0.0], 0.5)
+        self.turn, self.table = torch.tensor([[0.0, 1.0], [-1.0, 0.0]]), np.array([1.0])
+
+    def linearize(self, points):
+        assert isinstance(self.table, np.ndarray)
+        offset = (points - self.center) @ self.turn
+        return offset.norm(dim=-1) - self.radius, torch.nn.functional.normalize(offset, dim=-1) @ self.turn.T
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_users_constraint_is_given_tensors_of_its_own_precision(dtype):
+    scene, at = Scene([Tilted()]), torch.tensor([[3.0, 4.0]], dtype=dtype)
+    margins, gradients = Problem(scene, Space(["x", "y"])).linearize(at, None)
+    assert (margins.dtype, margins.item(), gradients.flatten().tolist()) == (dtype, 4.5, pytest.approx([0.6, 0.8]))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert check(scene, [[-1.0, 0.7], [1.0, 0.7]]).clearance == pytest.approx(0.2, abs=1e-4)
+
+
+def test_margins_are_differentiable_and_shapes_compose_in_a_function():
+    shapes = [Ball([0, 0], 1), Ball([0, 0], 1, 4), Box([0, 0], [2, 2]), HalfSpace([0, -1], -1), Grid(WALLS)]
+    problem = Problem(Scene(shapes), Space(["x", "y"]))
+    at = torch.tensor([[0.0, 1.7]], dtype=torch.float64) + 0.01
+    slopes = torch.autograd.functional.jacobian(lambda x: problem.margins(x, None), at)[0, :, 0]
+    torch.testing.assert_close(slopes, problem.linearize(at, None)[1][0], atol=1e-4, rtol=0)
+    either = Function(lambda p: torch.maximum(shapes[0].distance(p), shapes[2].distance(p)), 1)
+    assert check(Scene([either]), [[-3.0, 1.5], [3.0, 1.5]]).clearance == pytest.approx(0.5, abs=1e-3)

@@ -2,6 +2,7 @@ import daqp
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize
 
 from handrail.methods.qp import Status, solve
 
@@ -16,7 +17,7 @@ def outside(rows, bounds, relax):
 
 @pytest.mark.parametrize("relax", [0.0, 0.3, 100.0])
 @pytest.mark.parametrize(
-    ("count", "dimension"), [(1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (5, 2), (8, 7), (12, 7), (60, 3)]
+    ("count", "dimension"), [(1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (5, 2), (8, 7), (12, 7), (60, 3), (70, 40)]
 )
 def test_agrees_with_an_outside_solver(count, dimension, relax, monkeypatch):
     random = np.random.default_rng(count * dimension)
@@ -56,6 +57,22 @@ def test_zero_parallel_and_contradictory_rows(rows, bounds, answer, status):
     solution = solve(torch.tensor([rows]).double(), torch.tensor([bounds]).double())
     assert solution.status.item() == status
     np.testing.assert_allclose(solution.u[0], answer, atol=1e-5)
+
+
+def test_a_recorded_solve_says_when_its_rounds_run_out(monkeypatch):
+    monkeypatch.setattr("handrail.methods.qp.recording", lambda: True)
+    solution = solve(torch.eye(40).expand(2, -1, -1), torch.stack([torch.ones(40), torch.arange(40.0) - 30]))
+    assert solution.status.tolist() == [Status.UNFINISHED, Status.SOLVED]
+    assert solution.u[1].tolist() == pytest.approx([0] * 31 + [*range(1, 10)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_contradictory_rows_get_the_least_squared_distances(seed):
+    random = np.random.default_rng(seed)
+    rows, bounds = random.normal(size=(40, 3)), random.normal(0, 1, 40)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    expected = minimize(lambda u: np.square((bounds - rows @ u).clip(0)).sum(), np.zeros(3), tol=1e-12).x
+    assert solve(rows, bounds) == (pytest.approx(expected, abs=1e-5), Status.CONTRADICTORY)
 
 
 def test_no_rows_and_batch_axes():

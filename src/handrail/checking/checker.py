@@ -12,8 +12,10 @@ from handrail import validate
 from handrail.arrays import Array, Values, host
 from handrail.binding import AXES, TIME, Group, bind, labelled
 from handrail.checking.least import Least
+from handrail.checking.lines import nodes_of
 from handrail.checking.report import Report
-from handrail.checking.search import Search, nodes_of
+from handrail.checking.screen import screen
+from handrail.checking.search import MANY, Search
 from handrail.errors import InputError
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
@@ -22,9 +24,6 @@ from handrail.trajectory import Trajectory
 
 class Checker:
     """Checks motions with the given channels against a scene as it is now."""
-
-    exact = True
-    """The default of a call's `exact`."""
 
     def __init__(self, scene: Scene, channels: Sequence[str], timed: bool = False) -> None:
         self.channels = validate.names("channels", channels)
@@ -37,15 +36,12 @@ class Checker:
         self.groups = bind(self.constraints, scene.body, self.channels, timed)
 
     @np.errstate(all="ignore")
-    def __call__(
-        self, states: Values, times: Values | None = None, escape: bool = False, exact: bool | None = None
-    ) -> Report:
+    def __call__(self, states: Values, times: Values | None = None, escape: bool = False, exact: bool = True) -> Report:
         """The verdict on `states` (row, channel), with straight lines between rows.
 
         With `escape`, whatever starts inside a margin, but not in contact, may stay as deep and go no deeper.
         Without `exact`, the search stops as soon as the verdict is proved, and the clearance is only a lower bound.
         """
-        exact = self.exact if exact is None else exact
         states = host(states)
         if not np.abs(states).max() <= validate.LARGEST:
             row, column = np.argwhere(~(np.abs(states) <= validate.LARGEST))[0].tolist()
@@ -61,16 +57,39 @@ class Checker:
                 ceiling = min(ceiling, least.value)
             if least.value < 0 and not exact:
                 break
-        return self._report(found, nodes, times is not None)
+        return self._report(found, nodes, times is not None, self._fault())
 
-    def _report(self, found: list[tuple[Group, Least]], nodes: Array, timed: bool) -> Report:
+    @np.errstate(all="ignore")
+    def many(self, motions: Values, times: Values | None = None, escape: bool = False) -> list[Report]:
+        """The verdicts, not `exact`, on `motions` (motion, row, channel). What one look at all proves is done."""
+        motions, reports = host(motions), {}
+        largest = max((group.padding.size for group in self.groups), default=0)
+        if len(motions) > 1 and 2 < motions.shape[1] <= 4 * MANY / max(largest, 1) and not self._fault():
+            alive = np.flatnonzero(np.abs(motions).max((1, 2)) <= validate.LARGEST)
+            nodes = nodes_of(motions[alive], None if times is None else host(times))
+            seen = [screen(group, nodes) for group in self.groups] if len(alive) else []
+            for i, own, *leasts in zip(alive.tolist(), nodes, *seen, strict=True):
+                if all(least.value >= 0 and least.bound >= 0 for least in leasts):
+                    found = [pair for pair in zip(self.groups, leasts, strict=True) if not pair[0].shape.quiet]
+                    reports[i] = self._report(found, own, times is not None, None)
+        return [reports.get(i) or self(motion, times, escape, exact=False) for i, motion in enumerate(motions)]
+
+    def _fault(self) -> tuple[str, str] | None:
+        """The first constraint against which nothing can be proved now, and why."""
+        for i, item in enumerate(self.constraints):
+            if fault := item.fault():
+                return labelled(self.constraints)[i][0], fault
+        return None
+
+    def _report(
+        self, found: list[tuple[Group, Least]], nodes: Array, timed: bool, faulty: tuple[str, str] | None
+    ) -> Report:
         group, least = min(
             found, key=lambda pair: (not math.isnan(pair[1].value), pair[1].value), default=(None, Least())
         )
         bound = min((other.bound for _, other in found), default=math.inf)
-        faults = [(name, fault) for name, item in labelled(self.constraints) if (fault := item.fault())]
-        if faults and least.value >= 0:
-            name, fault = faults[0]
+        if faulty and least.value >= 0:
+            name, fault = faulty
             return Report(False, math.nan, name, reason=f"nothing is proved against {name}: {fault}", notes=self.notes)
         if group is None or bound == least.value == math.inf:
             return Report(True, math.inf, notes=self.notes)

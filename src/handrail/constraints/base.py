@@ -141,9 +141,10 @@ class Constraint:
 
     def stack_key(self) -> Any:
         """Equal for constraints that can be evaluated as one."""
-        if not vars(type(self)).get("stacked") or self.track:
+        if not vars(type(self)).get("stacked"):
             return id(self)
-        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding, self.quiet
+        motion = self.track and self.track.key
+        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding, self.quiet, motion
 
     def stack(self, members: Sequence[Self]) -> Self:
         """One constraint that gives a distance for each of `members`, along the last axis."""

@@ -1,13 +1,14 @@
 """How a constraint moves."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Array, Constants, Values, host, is_tensor, library
+from handrail.arrays import Array, Constants, Values, host, is_tensor, library, norm
 from handrail.errors import InputError
 
 
@@ -17,6 +18,7 @@ class Track:
 
     times: Array
     offsets: Array
+    """(knot, dimension) or, in a stack, (knot, member, dimension)."""
     endless: bool = False
 
     @classmethod
@@ -37,9 +39,27 @@ class Track:
             raise InputError("the times of a track must increase")
         return cls(rows[:, 0].copy(), rows[:, 1:] - (0 if center is None else host(center)))
 
+    @classmethod
+    def stack(cls, members: Sequence["Track"]) -> "Track":
+        """One track for several that have the same `key`."""
+        return replace(members[0], offsets=np.array([member.offsets for member in members]).swapaxes(0, 1))
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for tracks that turn at the same times."""
+        return self.times.tobytes(), self.offsets.shape, self.endless
+
+    @property
+    def speed(self) -> Array:
+        """The top speed, of each member in a stack."""
+        return norm(self._velocities).max(0)
+
+    def _wide(self, values: Values) -> Values:
+        return values[..., None, None] if self.offsets.ndim > 2 else values[..., None]
+
     @cached_property
     def _velocities(self) -> Array:
-        return np.diff(self.offsets, axis=0) / np.diff(self.times)[:, None]
+        return np.diff(self.offsets, axis=0) / self._wide(np.diff(self.times))
 
     @cached_property
     def _constants(self) -> Constants:
@@ -53,8 +73,8 @@ class Track:
         return float(np.abs(self.offsets[used]).max() + speed * np.abs(times).max())
 
     def at(self, times: Values) -> Values:
-        """The displacement (..., dimension) at `times` (...), in their dtype."""
+        """The displacement (..., [member,] dimension) at `times` (...), in their dtype."""
         turns, knots, offsets, velocities = self._constants.like(times)
         times = times + 0.0 if self.endless else times.clip(knots[0], knots[-1])
         piece = library(times).searchsorted(turns, times.reshape(-1)).reshape(times.shape)
-        return offsets[piece] + (times - knots[piece])[..., None] * velocities[piece]
+        return offsets[piece] + self._wide(times - knots[piece]) * velocities[piece]

@@ -1,12 +1,13 @@
 """One guarded call: steering its steps, and the verdict on what it hands over."""
 
 from collections.abc import Iterator
-from itertools import takewhile
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from handrail.arrays import joined
 from handrail.checking import Report
 from handrail.dispatch import full_precision
 from handrail.errors import InputError, UnsafeError
@@ -92,38 +93,35 @@ class Chunk:
 
     def check(self, actions: Tensor, index: int) -> Report:
         """The verdict on member `index` of a batch of physical actions."""
-        return self._lane(index).check(actions, index)
+        return self._lane(index).member(index).check(actions)[0]
+
+    def check_all(self, actions: Tensor, ahead: bool = False) -> list[Report]:
+        """The verdict on every member; with `ahead`, on the rows after the window too."""
+        return [report for lane in self.lanes for report in lane.check(actions, ahead)]
 
     def finish(self, sample: Tensor) -> tuple[Tensor, list[GuardReport]]:
         """The sample to hand over, and a report on each member. An unsafe one gives way to a fallback."""
-        if self.repairs_only and len(passed := self._passed(sample)) == len(sample):
-            return sample, passed
         method = self.guard.method
+        if self.repairs_only and all(ahead := self.check_all(self.actions(sample), ahead=True)):
+            return sample, [GuardReport(**vars(report)) for report in ahead]  # one check has served for two
+        parts = []
         with torch.no_grad(), full_precision():
-            if isinstance(method, Path) and self.repairs_only and len(sample) == 1:
-                finished = method.repair(sample, self.lanes[0].problem, [0])
-            elif len(self.lanes) == 1:
-                finished = method.finish(sample, self.lanes[0].problem)
-            else:
-                finished = torch.cat([method.finish(sample[lane.rows], lane.problem) for lane in self.lanes])
-        sample = self._noting(sample, finished)
+            for lane in self.lanes:
+                if isinstance(method, Path) and self.repairs_only:
+                    unsafe = [i for i, report in enumerate(ahead[lane.rows]) if not report.safe]
+                    parts.append(method.repair(sample[lane.rows], lane.problem, unsafe))
+                else:
+                    parts.append(method.finish(sample[lane.rows], lane.problem))
+        sample = self._noting(sample, joined(parts, 0))
         changed = [False] * len(sample) if self._changed is None else self._changed.tolist()
-        actions, reports = self.actions(sample), []
-        for index in range(len(sample)):
-            report = GuardReport(
-                **vars(self.check(actions, index)), outcome="corrected" if changed[index] else "passed"
-            )
+        reports = []
+        for index, verdict in enumerate(self.check_all(self.actions(sample))):
+            report = GuardReport(**vars(verdict), outcome="corrected" if changed[index] else "passed")
             if not report.safe and not self.guard.keep_unsafe:
                 stops = [share * (report.row or 0.0) for share in SHARES]
                 sample, report = self._fall_back(sample, index, f"{report.reason} {report.place}".strip(), stops)
             reports.append(report)
         return sample, reports
-
-    def _passed(self, sample: Tensor) -> list[GuardReport]:
-        """The reports of the first members that are safe in the look-ahead too. One check then serves for two."""
-        actions = self.actions(sample)
-        reports = (self._lane(index).check(actions, index, ahead=True) for index in range(len(sample)))
-        return [GuardReport(**vars(report)) for report in takewhile(bool, reports)]
 
     def hold(self, cause: str) -> tuple[Tensor, list[GuardReport]]:
         """The same with no sample to start from: every member holds."""
@@ -171,7 +169,7 @@ class Chunk:
     ) -> Iterator[tuple[str, Tensor]]:
         """Physical actions that stop the robot, the gentlest first."""
         assert self.current is not None
-        space, kind = self._lane(index).space(index), self.guard.actions
+        space, kind = self._lane(index).member(index).problem.space, self.guard.actions
         start = self.current[index, : len(space.channels) if isinstance(space, ServoSpace) else None]
         for stop in stops if wanted[space.first :].isfinite().all() else []:  # a broken chunk has no path to follow
             if stop - frozen > 0.1:
@@ -189,5 +187,4 @@ def _part(step: Step, rows: slice) -> Step:
         assert whole is not None
         return whole(torch.cat([step.sample[: rows.start], sample, step.sample[rows.stop :]]))[rows]
 
-    tensors = step.sample[rows], step.proposed[rows], step.clean[rows]
-    return Step(*tensors, step.transition, step.index, step.count, whole and denoise)
+    return replace(step.part(rows), denoise=whole and denoise)

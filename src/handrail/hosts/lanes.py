@@ -57,23 +57,22 @@ class Lane:
         problem.checker.notes += (ROWS_ONLY if guard.dynamics is None else MODELLED, *unchecked)
         return cls(rows, problem)
 
-    def space(self, index: int) -> Space:
-        """The space of member `index` of the batch alone, for physical actions."""
+    def member(self, index: int) -> "Lane":
+        """The lane of member `index` of the batch alone, for physical actions."""
         space, own = self.problem.space, slice(index, index + 1)
         if space.current is None or len(space.current) == 1:
-            return space
-        if isinstance(space, ServoSpace):
-            return replace(space, current=space.current[own], velocity=space.velocity[own])
-        return replace(space, current=space.current[own])
+            return Lane(own, self.problem)
+        moving = {"velocity": space.velocity[own]} if isinstance(space, ServoSpace) else {}
+        return Lane(own, self.problem.moved(current=space.current[own], **moving))
 
     @np.errstate(all="ignore")
-    def check(self, actions: Tensor, index: int, ahead: bool = False) -> Report:
-        """The verdict on member `index` of a batch of physical actions. Its row counts actions, from the start."""
-        space, own = self.space(index), host(actions[index : index + 1])
-        if own.shape[-1] > len(space.channels) and not np.isfinite(own[:, space.window]).all():
-            return Report(False, float("nan"), reason="an action is not finite", notes=self.problem.checker.notes)
-        motion, times = space.executed(space.named(own), ahead)
-        report = self.problem.checker(motion[0], times, escape=space.current is not None, exact=False)
-        if isinstance(space, ServoSpace) and report.row is not None:
-            return replace(report, row=report.row / space.servo.substeps)
-        return report
+    def check(self, actions: Tensor, ahead: bool = False) -> list[Report]:
+        """The verdicts on its members of a batch of physical actions. Their rows count actions, from the start."""
+        space, checker, own = self.problem.space, self.problem.checker, host(actions[self.rows])
+        reports = checker.many(*space.executed(space.named(own), ahead), escape=space.current is not None)
+        if isinstance(space, ServoSpace):
+            reports = [replace(report, row=report.row and report.row / space.servo.substeps) for report in reports]
+        if own.shape[-1] > len(space.channels):
+            for index in np.flatnonzero(~np.isfinite(own[:, space.window]).all((1, 2))):
+                reports[index] = Report(False, np.nan, reason="an action is not finite", notes=checker.notes)
+        return reports

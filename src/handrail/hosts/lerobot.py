@@ -54,8 +54,8 @@ class QueueHost:
             if self.queue:
                 before, queued = self.guard.reports, torch.stack(list(self.queue), 1)
                 chunk = self.begin(batch, queued, slice(None))
-                actions = chunk.actions(queued)
-                self.guard.reports = [old.again(chunk.check(actions, i)) for i, old in enumerate(before)]
+                verdicts = chunk.check_all(chunk.actions(queued))
+                self.guard.reports = [old.again(verdict) for old, verdict in zip(before, verdicts, strict=False)]
                 if len(before) != len(queued) or not (all(self.guard.reports) or self.guard.keep_unsafe):
                     self.queue.clear()
             return self.select(batch, *args, **kwargs)
@@ -122,11 +122,8 @@ class FlowHost(QueueHost):
             return drawn[0] if pinned is None else torch.where(pinned, known, drawn[0])
 
         sample = self.guard.run(chunk, draw, start)
-        if pinned is not None and all(report.outcome == "passed" for report in self.guard.reports):
-            actions = chunk.actions(drawn[0])
-            if all(chunk.check(actions, i) for i in range(len(sample))):
-                return drawn[0]
-        return sample
+        passed = pinned is not None and all(report.outcome == "passed" for report in self.guard.reports)
+        return drawn[0] if passed and all(chunk.check_all(chunk.actions(drawn[0]))) else sample
 
     def denoise_step(self, *args: Any, x_t: Tensor, **kwargs: Any) -> Tensor:
         """The velocity whose Euler step lands where the method wants."""

@@ -56,6 +56,9 @@ class ShieldedChunk(Chunk):
         report = shield.check(state, actions[index, self.window][:, columns].cpu(), now)
         return replace(report, notes=(*report.notes, MODELLED))
 
+    def check_all(self, actions: Tensor, ahead: bool = False) -> list[Report]:
+        return [self.check(actions, index) for index in range(len(actions))]
+
     def _fall_back(self, sample: Tensor, index: int, cause: str, stops: list[float]) -> tuple[Tensor, GuardReport]:
         """The shield's correction or, where the actions are targets for states of the same names, the hold."""
         shield, state, columns, now = self._parts(index)

@@ -1,7 +1,7 @@
 """The one contract between methods and hosts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from torch import Tensor
@@ -27,6 +27,10 @@ class Step:
     """The number of steps in all."""
     denoise: Callable[[Tensor], Tensor] | None = None
     """The clean estimate of another sample at this level, differentiable, if the host can call the network."""
+
+    def part(self, rows: slice) -> "Step":
+        """The step of some members of the batch."""
+        return replace(self, sample=self.sample[rows], proposed=self.proposed[rows], clean=self.clean[rows])
 
 
 class Method:

@@ -10,14 +10,15 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from handrail.arrays import Array
+from handrail.arrays import Array, dot, norm
 from handrail.methods.course import Course, Stretch, between
+from handrail.methods.qp import solve
 
 Reader = Callable[[Array], Array]
 """From values at the rows to what a constraint reads: values at points between them, or differences."""
 Condition = tuple[Array, Array, Reader]
 """The rise (point, entry) that each margin needs, its gradient (point, entry, column), and what that applies to."""
-SOFTNESS = 1e-4
+RELAX = 1e-2
 """What lets contradictory constraints share the shortfall."""
 KNOTS = 128
 """The most unknowns for one column."""
@@ -67,7 +68,7 @@ class Bend:
                 back, tighten, lowest = 0.75 * (self.path - guess), tighten - 1, np.inf
             parts = [self._conditions(*condition, back) for condition in conditions]
             rows, bounds = (np.concatenate(part) for part in zip(*parts, strict=True))
-            weights = _nearest(rows, bounds, 1e-3 if self.rates else 1e-2).reshape(self.shapes.shape[1:])
+            weights = solve(rows, bounds, RELAX, 1e-3 if self.rates else 1e-2).u.reshape(self.shapes.shape[1:])
             needed = (bounds / np.linalg.norm(rows, axis=1).clip(1e-9) * rows.any(1)).max(initial=0)
             weights *= min(1.0, TRUST * needed / max(np.linalg.norm(weights), 1e-300))
             guess = guess + back + (self.shapes * (self.course.units @ weights)).sum(-1)
@@ -103,9 +104,9 @@ class Bend:
         They are scaled so that a bound is the shift that would meet it.
         """
         shapes, back = read(self.shapes.reshape(len(back), -1)).reshape(-1, *self.shapes.shape[1:]), read(back)
-        steep = np.linalg.norm(gradients @ self.course.units, axis=-1)
+        steep = norm(np.tensordot(self.course.units, gradients, (0, 2)).transpose(1, 2, 0))
         steep = np.where(steep > 1e-9 * steep.max(initial=0), steep, np.inf)
-        need = (need - (gradients @ back[..., None])[..., 0]) / steep
+        need = (need - dot(gradients, back[:, None])) / steep
         entry = np.argsort(np.where(steep < np.inf, -need, np.inf))[:, : 2 + shapes.shape[1] // 2]
         point = np.arange(len(need))[:, None]
         rows = (gradients[point, entry] / steep[point, entry, None])[..., None] * shapes[:, None]
@@ -135,28 +136,3 @@ def _smooth(mask: bytes) -> Array:
     metric = sum(term.T @ term for term in terms) + 1e-9 * np.eye(knots)
     shifts = np.linalg.solve(np.linalg.cholesky(metric), hats.T).T
     return shifts / max(np.linalg.norm(shifts, axis=1).max(), 1e-300)
-
-
-def _nearest(rows: Array, bounds: Array, precision: float) -> Array:
-    """The w that minimises `|w|² + |max(bounds - rows @ w, 0)|² / SOFTNESS`.
-
-    This is Lawson and Hanson's method on the dual. For one problem it is far cheaper than the batched `qp.solve`.
-    """
-    weights, active, forces = np.zeros(rows.shape[1]), np.empty(0, int), np.empty(0)
-    tolerance = precision * bounds.max(initial=0)
-    for _ in range(min(2 * len(bounds), 200)):
-        short = bounds - rows @ weights
-        short[active] = 0
-        if not short[worst := short.argmax()] > tolerance:
-            break
-        active, forces = np.append(active, worst), np.append(forces, 0.0)
-        while True:
-            pushing = rows[active]
-            wanted = np.linalg.solve(pushing @ pushing.T + SOFTNESS * np.eye(len(active)), bounds[active])
-            if not (pulls := wanted < 0).any():
-                break
-            shares = np.where(pulls, forces / np.where(pulls, forces - wanted, 1), np.inf)
-            stays = np.arange(len(active)) != shares.argmin()
-            active, forces = active[stays], (forces + shares.min() * (wanted - forces))[stays]
-        forces, weights = wanted, wanted @ pushing
-    return weights

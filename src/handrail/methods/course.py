@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Array
+from handrail.arrays import Array, norm
 from handrail.binding import Group
 from handrail.problem import Problem
 
@@ -51,17 +51,14 @@ class Course:
     """Paths are (row, len(problem.columns)). Only the constraints on position count here, unless a name says rates.
 
     Args:
-        kept: the groups of the problem that count.
         free: (row, column); the size of a unit shift of each entry, and 0 where it is held.
         room: the clearance aimed at.
     """
 
-    def __init__(
-        self, problem: Problem, kept: list[int], path: Array, times: Array | None, free: Array, room: float
-    ) -> None:
+    def __init__(self, problem: Problem, path: Array, times: Array | None, free: Array, room: float) -> None:
         self.problem, self.times, self.free, self.room = problem, times, free / free.max(), room
-        self.shapes = problem.only([i for i in kept if not problem.groups[i].shape.order])
-        self.rates = problem.only([i for i in kept if problem.groups[i].shape.order])
+        self.shapes = problem.only([i for i, group in enumerate(problem.groups) if not group.shape.order])
+        self.rates = problem.only([i for i, group in enumerate(problem.groups) if group.shape.order])
         groups = self.shapes.groups
         self.owner = np.repeat(np.arange(len(groups)), [group.padding.size for group in groups])
         """The group of each entry."""
@@ -111,7 +108,7 @@ class Course:
         for group in self.shapes.groups if last > first else []:
             if not is_linear(group):
                 places = group.points(states, clock)
-                steps = np.linalg.norm(np.diff(places[..., 0, :], axis=-3), axis=-1)
+                steps = norm(places[..., 1:, :, :, :] - places[..., :-1, :, :, :]).max(-1)
                 spacing = np.sqrt(
                     self.room * (self.room / 4 + 4 * group.padding.min(1) + 64 * self.room * group.shape.quiet)
                 )

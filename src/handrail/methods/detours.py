@@ -63,11 +63,10 @@ def _span(guesses: list[Guess]) -> tuple[int, int]:
 
 def _depth(course: Course, paths: Array, at: Array) -> Array:
     """How far each path is from having half the room, apart from what its held first row already lacks."""
-    margins = course.margins(paths, at)
-    floor = course.rooms / 2
-    if at[0] == 0 and not course.free[0].any():
-        floor = np.minimum(floor, np.where(at[:, None] < 2, margins[:, :1], np.inf))
-    return (floor - margins).max((1, 2))
+    margins, floor = course.margins(paths, at), course.rooms / 2
+    eased = np.searchsorted(at, 2) if at[0] == 0 and not course.free[0].any() else 0
+    early = np.minimum(floor, margins[:, 0]) - margins[:, :eased].min(1, initial=np.inf)
+    return np.maximum(early, floor - margins[:, eased:].min(1, initial=np.inf)).max(1)
 
 
 def _sides(course: Course, path: Array, stretch: Stretch, at: Array, margins: Array) -> tuple[Array, Array, float]:
@@ -83,8 +82,9 @@ def _sides(course: Course, path: Array, stretch: Stretch, at: Array, margins: Ar
         moves = group.linkage.linearize(joints)[1][point, entry // len(group.names)]
         jacobian = moves.mean(0)[: group.shape.dimension] @ jacobian
     places = path @ jacobian.T
-    if group.shape.track and (clock := course.clock(slice(None))) is not None:
-        places = places - group.shape.track.at(clock)
+    if group.track and (clock := course.clock(slice(None))) is not None:
+        member = (worst - np.searchsorted(course.owner, course.owner[worst])) % len(group.names)
+        places = places - group.track.at(clock)[:, member]
     chord = places[stretch.end] - places[stretch.start]
     length = float(np.linalg.norm(chord))
     axes = np.eye(len(chord))[np.abs(chord).argsort()]

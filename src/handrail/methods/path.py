@@ -40,7 +40,7 @@ class Path(Method):
         return step.proposed + step.transition.clean_gain * change
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
-        reports = problem.check_states(problem.space.states(sample), ahead=True, exact=False)
+        reports = problem.check(sample, ahead=True)
         return self.repair(sample, problem, [index for index, report in enumerate(reports) if not report.safe])
 
     def repair(self, sample: Tensor, problem: Problem, unsafe: Sequence[int]) -> Tensor:

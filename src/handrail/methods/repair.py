@@ -14,6 +14,8 @@ from handrail.robots.robot import Robot
 
 ATTEMPTS = 3
 """The most detours that are bent for one stretch."""
+CROWD = 20
+"""So many like constraints are worth sorting into near and far."""
 PACE = 0.9
 """The share of a speed limit at which a path that exceeds it is followed."""
 
@@ -21,26 +23,43 @@ PACE = 0.9
 def repaired(problem: Problem, path: Array, times: Array | None, free: Array, room: float, may_lag: bool) -> Array:
     """`path` (row, channel), corrected as far as that succeeds. The caller must check it.
 
-    Self-collision costs as much as all the rest and is seldom near, so the first attempt leaves it out.
+    The first attempt leaves out what costs much and is seldom met: self-collision, and the far part of a crowd.
     """
-    groups, columns = problem.groups, problem.columns
     path, free = _spare_grippers(problem, path, free)
     if not free.any():
         return path
-    costly = [i for i, group in enumerate(groups) if group.shape.quiet and not is_linear(group)]
-    for skipped in (costly, []) if costly else ([],):
-        kept = [i for i in range(len(groups)) if i not in skipped]
-        course, moved = Course(problem, kept, path[:, columns], times, free, room), path.copy()
-        bent, halt = _clear(course, path[:, columns])
-        if may_lag:  # what is not bent halts with the rest, so that a gripper does not open in the wrong place
-            moved[halt:] = path[halt]
-        moved[:, columns] = np.where(free.any(0), bent, moved[:, columns])
-        reached = _pace(course, moved[:, columns]) if may_lag else None
-        if reached is not None:  # and here it waits with the rest
-            moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
-        moved[:, columns] = _settle(course, moved[:, columns], reached is not None)
-        if skipped and (moved != path).any() and problem.only(skipped).margins(moved, None).min() > room:
-            break
+    if (unlikely := _unlikely(problem, path, times, room)).any():
+        moved = _attempt(problem.among(~unlikely), path, times, free, room, may_lag)
+        rest = Course(problem.among(unlikely), own := moved[:, problem.columns], times, free, room)
+        if (moved != path).any() and rest.margins(own, rest.points(own, 0, len(own) - 1)).min() > room:
+            return moved
+    return _attempt(problem, path, times, free, room, may_lag)
+
+
+def _unlikely(problem: Problem, path: Array, times: Array | None, room: float) -> Array:
+    """Which entries the first attempt leaves out."""
+    left_out = []
+    for index, group in enumerate(problem.groups):
+        own = np.full(group.padding.shape, group.shape.quiet and not is_linear(group))
+        if len(group.names) > CROWD and not is_linear(group):
+            closest = problem.only([index]).margins(path, times).min(0).reshape(own.shape).min(0)
+            step = np.linalg.norm(np.diff(path[:, group.columns], axis=0), axis=1).max(initial=0)
+            own[:] = closest > step + 8 * room - 4 * min(closest.min(), 0)
+        left_out.append(own.ravel())
+    return np.concatenate(left_out)
+
+
+def _attempt(problem: Problem, path: Array, times: Array | None, free: Array, room: float, may_lag: bool) -> Array:
+    columns = problem.columns
+    course, moved = Course(problem, path[:, columns], times, free, room), path.copy()
+    bent, halt = _clear(course, path[:, columns])
+    if may_lag:  # what is not bent halts with the rest, so that a gripper does not open in the wrong place
+        moved[halt:] = path[halt]
+    moved[:, columns] = np.where(free.any(0), bent, moved[:, columns])
+    reached = _pace(course, moved[:, columns]) if may_lag else None
+    if reached is not None:  # and here it waits with the rest
+        moved = np.where((reached == np.arange(len(path)))[:, None], moved, between(moved, reached))
+    moved[:, columns] = _settle(course, moved[:, columns], reached is not None)
     return moved
 
 

@@ -7,46 +7,15 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from handrail.arrays import Array
 from handrail.binding import TIME, labelled
 from handrail.checking import Checker, Report
-from handrail.constraints import Constraint, Grid
+from handrail.constraints import Grid
 from handrail.drive import Drive
-from handrail.problem import Problem
+from handrail.planning.layer import Layer
 from handrail.scene import Scene
-from handrail.space import Space
 from handrail.trajectory import Trajectory
-
-Array = NDArray[np.float64]
-
-
-class Layer:
-    """Some of a scene's constraints, on numpy arrays."""
-
-    def __init__(self, constraints: list[Constraint], scene: Scene, channels: Sequence[str]) -> None:
-        self._arguments = Scene(constraints, scene.body), channels
-        groups = self.problem.groups if constraints else []
-        self.names = [name for group in groups for name in group.names]
-        self.maps = np.array([isinstance(group.shape, Grid) for group in groups for _ in group.names])
-
-    @cached_property
-    def problem(self) -> Problem:
-        """The same constraints on tensors."""
-        scene, channels = self._arguments
-        return Problem(scene, Space(channels, dt=1.0))
-
-    def __bool__(self) -> bool:
-        return bool(self.names)
-
-    def margins(self, states: Array, times: Array | None = None) -> Array:
-        """(..., entry)"""
-        return self.problem.margins(states, times)
-
-    def linearize(self, states: Array, times: Array | None = None) -> tuple[Array, Array]:
-        """The margins, and their gradients (..., entry, channel)."""
-        values, gradients = self.problem.linearize(states, times)
-        return values, self.problem.spread(gradients)
 
 
 class Course:
@@ -112,7 +81,7 @@ class Course:
                     limit * shares[:, None, None] * directions
                 )[:, :, None]
             flat = jets.reshape(-1, 3 * count)
-            allowed = self.kinetic.margins(self.states(flat), np.full(len(flat), now)).min(1) >= 0
+            allowed = self.kinetic.margin(self.states(flat), np.full(len(flat), now)) >= 0
             first = np.maximum(allowed.reshape(2, len(shares), -1).any(2).argmax(1) - 1, 0)
             self.speed, self.acceleration = self.speed * shares[first[0]], self.acceleration * shares[first[1]]
 

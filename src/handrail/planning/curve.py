@@ -8,7 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from handrail.planning.course import Array, Course, Layer
+from handrail.arrays import Array
+from handrail.planning.course import Course
+from handrail.planning.layer import Layer
 
 SPAN = 2.6
 """The length of a span."""
@@ -106,13 +108,9 @@ class Curve:
         return bound + own @ self._limits.T, gradient
 
     def _clearances(self, layer: Layer, places: Array, times: Array | None) -> Rows:
-        margins, normals = layer.linearize(places, times)
-        drift = None if times is None else layer.margins(places, times + 1e-3 * self.unit) - margins
-        if margins.shape[1] > NEAREST:
-            chosen = np.arange(len(places))[:, None], np.argsort(margins, axis=1)[:, :NEAREST]
-            margins, normals, drift = margins[chosen], normals[chosen], None if drift is None else drift[chosen]
+        margins, normals, _, drift = layer.nearest(places, NEAREST, times, 1e-3 * self.unit)
         gradient = normals.reshape(self.spans, len(self._spread), -1, self.axes) @ self._spread
-        if drift is not None:
+        if times is not None:
             gradient[..., -1] = (drift * self._phase[:, None] * (1e3 / self.cell)).reshape(gradient.shape[:-1])
         return np.minimum(margins / self.cell - self._room * (1 if times is None else 2), FAR), gradient
 
@@ -122,8 +120,8 @@ class Curve:
         units = self.cell / (self.tau * self.unit) ** np.arange(3.0)[:, None]
         physical = jets * units
         physical[:, 0] += self.origin
-        margins, normals = course.kinetic.linearize(course.states(physical.reshape(len(jets), -1)), times)
-        pull = (normals @ course.gain).reshape(*margins.shape, 3, self.axes) * units
+        margins, normals = course.kinetic.problem.linearize(course.states(physical.reshape(len(jets), -1)), times)
+        pull = (course.kinetic.problem.spread(normals) @ course.gain).reshape(*margins.shape, 3, self.axes) * units
         every = np.tile(self._weights, (self.spans, 1, 1))
         gradient = np.einsum("pdc,peda->peca", every, pull).reshape(*margins.shape, -1)
         by_tau = -np.einsum("peda,pda,d->pe", pull, jets, np.arange(3.0)) / self.tau

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Array
 from handrail.checking import Checker, Report
 from handrail.errors import InputError
 from handrail.models.model import Model
-from handrail.planning.course import Array
 
 OUTSIDE = 1.0
 """How far outside the range of the model's data an end may lie, as a share of that range."""
@@ -20,6 +20,15 @@ def position_channels(model: Model) -> list[str]:
     """The pinned channels that are not the velocity of another."""
     pinned = model.config.pinned_channels
     return [name for name in pinned if not (name.startswith("v") and name[1:] in pinned)]
+
+
+def at_rest(model: Model, pairs: Array) -> Tensor:
+    """What the model is given, (path, horizon, channel), for paths between `pairs` (path, 2, axis) of places."""
+    values = np.zeros((len(pairs), *model.pinned.shape), np.float32)
+    ends = np.zeros((len(pairs), 2, values.shape[-1]))
+    ends[..., [model.config.channels.index(axis) for axis in position_channels(model)]] = pairs
+    values[:, [0, -1]] = model.normalizer.normalized(ends)
+    return torch.from_numpy(values).to(model.pinned.device)
 
 
 class Ends:

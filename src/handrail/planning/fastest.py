@@ -8,7 +8,7 @@ its middle.
 import numpy as np
 from scipy.linalg.lapack import dpbsv
 
-from handrail.planning.course import Array
+from handrail.arrays import Array
 from handrail.planning.curve import Curve, differences
 
 STEPS = 2

@@ -2,18 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from handrail import validate
+from handrail.arrays import Array, host
 from handrail.drive import Drive
 from handrail.errors import InputError
 from handrail.hosts.sampler import Steer, sample
@@ -21,8 +23,9 @@ from handrail.methods import get_method
 from handrail.methods.base import Method, Step
 from handrail.methods.path import Path as PathMethod
 from handrail.models.model import Model
-from handrail.planning.course import Array, Course
-from handrail.planning.ends import Ends, position_channels
+from handrail.planning.batch import Searching, in_blocks, interleaved
+from handrail.planning.course import Course
+from handrail.planning.ends import Ends, at_rest, position_channels
 from handrail.planning.plan import Plan
 from handrail.planning.route import RouteSearch
 from handrail.problem import Problem
@@ -34,7 +37,19 @@ from handrail.trajectory import Trajectory
 ROUTE_STEPS = 2
 BEND_STEPS = 8
 """The denoising steps that `path` takes for a route, and for a plan that keeps its shape."""
+DRAWN = (32, 512)
+"""The most samples in one call of the network, on a CPU and on a GPU."""
 PREDICTED = "It covers only the model's prediction: no dynamics tie these states to the actions."
+
+
+class Request(NamedTuple):
+    """The arguments of `Planner.plan`."""
+
+    seed: int
+    start: Any = None
+    now: float = 0.0
+    until: float | None = None
+    previous: Trajectory | None = None
 
 
 class Planner:
@@ -107,29 +122,50 @@ class Planner:
             previous: the rest of an earlier plan, for `path` to start from before it draws any sample.
             deadline: seconds for this call, if fewer than the planner's own.
         """
-        scene = scene if isinstance(scene, Scene) else Scene.load(scene)
-        model, drive = self.model_for(scene), self.drive_for(scene)
-        validate.integer("seed", seed)
-        began = time.perf_counter()
-        deadline = began + min(deadline, self.deadline)
-        config, axes = model.config, position_channels(model)
+        request = Request(validate.integer("seed", seed), start, now, until, previous)
+        return self._together([_loaded(scene)], request, deadline)[0]
+
+    def plan_all(self, scenes: Sequence[Scene | str | Path], seed: int = 0, pool: Executor | None = None) -> list[Plan]:
+        """A checked plan for each scene, with the network called for many at once. The same call gives the same plans.
+
+        Args:
+            pool: processes to spread the scenes over, such as a `concurrent.futures.ProcessPoolExecutor`.
+        """
+        if isinstance(scenes, str) or not isinstance(scenes, Iterable):
+            raise InputError(f"scenes must be a list of scenes, not {scenes!r:.60}")
+        return in_blocks(self._block, [*map(_loaded, scenes)], validate.integer("seed", seed), pool)
+
+    def _block(self, scenes: Sequence[Scene], seed: int) -> list[Plan]:
+        runs = groupby(scenes, self.model_for)
+        return [plan for _, run in runs for plan in self._together(list(run), Request(seed), math.inf)]
+
+    def _together(self, scenes: list[Scene], request: Request, deadline: float) -> list[Plan]:
+        """Plans for scenes that have one model. Each is given an equal share of the time."""
+        model, began = self.model_for(scenes[0]), time.perf_counter()
+        deadline = began + min(deadline, self.deadline * len(scenes))
         with torch.inference_mode(not self.method.needs_denoiser):
-            ends = Ends(model, scene.start if start is None else start, scene.goal)
-            if not isinstance(self.method, PathMethod):
-                plan = self.sample([scene], seed, start, now)[0]
-            elif scene.goal is None or not Course.fits(config.channels, axes, drive):
-                plan = self._bend(scene, seed, start, now, deadline)
+            if isinstance(self.method, PathMethod):
+                requests = [request._replace(seed=request.seed + i) for i in range(len(scenes))]
+                searches = [self._search(scene, own, deadline) for scene, own in zip(scenes, requests, strict=True)]
+                plans = interleaved(searches, partial(self._paths, model, _generator(model, request.seed)))
             else:
-                course = Course(scene, config.channels, axes, config.dt, drive)
-                until = now + (task.duration if (task := scene.setting) else 0.0) if until is None else until
-                if (refusal := ends.hopeless(course.checker, now)) is not None:
-                    plan = Plan(None, refusal)
-                else:
-                    search = RouteSearch(course, *ends.route(), now, until)
-                    earlier = None if previous is None else previous.select(*axes).numpy()
-                    draw = partial(self._paths, model, _generator(model, seed))
-                    plan = search.run(draw, np.random.default_rng(seed), self.budget, deadline, earlier)
-        return replace(plan, seconds=time.perf_counter() - began)
+                plans = self.sample(scenes, request.seed, request.start, request.now)
+        return [replace(plan, seconds=(time.perf_counter() - began) / len(plans)) for plan in plans]
+
+    def _search(self, scene: Scene, request: Request, deadline: float) -> Searching:
+        """`path`: a route where there is a goal to reach, and else a sample that is bent."""
+        model, drive = self.model_for(scene), self.drive_for(scene)
+        (seed, start, now, until, previous), config, axes = request, model.config, position_channels(model)
+        if scene.goal is None or not Course.fits(config.channels, axes, drive):
+            return self._bend(scene, seed, start, now, deadline)
+        ends = Ends(model, scene.start if start is None else start, scene.goal)
+        course = Course(scene, config.channels, axes, config.dt, drive)
+        if (refusal := ends.hopeless(course.checker, now)) is not None:
+            return Plan(None, refusal)
+        until = now + (task.duration if (task := scene.setting) else 0.0) if until is None else until
+        earlier = None if previous is None else host(previous.select(*axes))
+        search = RouteSearch(course, *ends.route(), now, until)
+        return (yield from search.run(np.random.default_rng(seed), self.budget, deadline, earlier))
 
     def sample(self, scenes: Sequence[Scene], seed: int = 0, start: Any = None, now: float = 0.0) -> list[Plan]:
         """One sample for each scene, drawn as one batch, steered by the method and checked. Nothing is retried."""
@@ -138,15 +174,15 @@ class Planner:
         space = Space(config.channels, model.normalizer, pinned=model.pinned, dt=config.dt, start_time=now)
         runs = [list(run) for _, run in groupby(scenes, id)]
         problems, sizes = [Problem(run[0], space) for run in runs], [len(run) for run in runs]
+        rows = [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
         ends = [Ends(model, run[0].start if start is None else start, run[0].goal) for run in runs]
         known = torch.cat([end.known().expand(size, -1, -1) for end, size in zip(ends, sizes, strict=True)])
 
         def steer(step: Step) -> Tensor:
             if len(problems) == 1:
                 return self.method.step(step, problems[0])
-            parts = zip(problems, *(x.split(sizes) for x in (step.sample, step.proposed, step.clean)), strict=True)
             return torch.cat(
-                [self.method.step(replace(step, sample=s, proposed=p, clean=c), own) for own, s, p, c in parts]
+                [self.method.step(step.part(own), problem) for own, problem in zip(rows, problems, strict=True)]
             )
 
         few = min(BEND_STEPS, config.steps) if isinstance(self.method, PathMethod) else None
@@ -156,10 +192,13 @@ class Planner:
         for problem, end, part in zip(problems, ends, drawn.split(sizes), strict=True):
             refusal = end.hopeless(problem.checker, now)
             problem.checker.notes += (PREDICTED,) if acts else ()
-            for rows in end.restore(space.states(self.method.finish(part, problem).double()).cpu()):
-                report = problem.checker(rows, times) if refusal is None else refusal
-                usable = refusal is None and rows.isfinite().all()
-                plans.append(Plan(Trajectory(rows, config.channels, times) if usable else None, report))
+            motions = end.restore(space.states(self.method.finish(part, problem).double()).cpu())
+            if refusal is not None:
+                plans += [Plan(None, refusal)] * len(motions)
+                continue
+            finite = np.isfinite(motions.numpy()).all((1, 2))
+            for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
+                plans.append(Plan(Trajectory(motion, config.channels, times) if usable else None, report))
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
 
     def _bend(self, scene: Scene, seed: int, start: Any, now: float, deadline: float) -> Plan:
@@ -176,12 +215,12 @@ class Planner:
         reason = f"none of {used} candidates is safe: {best.reason}" if plans[0].trajectory else best.reason
         return Plan(None, replace(best, reason=reason), candidates=used)
 
-    def _paths(self, model: Model, generator: torch.Generator, starts: Array, goals: Array) -> Array:
+    def _paths(self, model: Model, generator: torch.Generator, pairs: Array) -> Array:
         """The positions of unguided samples between pairs of places."""
-        known = torch.stack([Ends(model, start, goal).known() for start, goal in zip(starts, goals, strict=True)])
-        drawn = self._draw(model, known, generator, None, self.steps or min(ROUTE_STEPS, model.config.steps))
+        steps, size = self.steps or min(ROUTE_STEPS, model.config.steps), DRAWN[not model.pinned.is_cpu]
+        drawn = [self._draw(model, known, generator, None, steps) for known in at_rest(model, pairs).split(size)]
         columns = [model.config.channels.index(axis) for axis in position_channels(model)]
-        paths = model.normalizer.physical(drawn).cpu().numpy()[..., columns].astype(float)
+        paths = model.normalizer.physical(host(torch.cat(drawn)))[..., columns]
         if not np.isfinite(paths).all():
             raise InputError("the model gives NaN")
         return paths
@@ -198,6 +237,12 @@ class Planner:
             return result
 
         return sample(model, known, generator, watched if watch else steer, steps, self.sampler)
+
+
+def _loaded(scene: Scene | str | Path) -> Scene:
+    if not isinstance(scene, Scene | str | Path):
+        raise InputError(f"{scene!r:.60} is neither a scene nor its file")
+    return scene if isinstance(scene, Scene) else Scene.load(scene)
 
 
 def _generator(model: Model, seed: int) -> torch.Generator:

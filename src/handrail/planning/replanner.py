@@ -10,10 +10,11 @@ import torch
 from scipy.interpolate import CubicSpline
 
 from handrail import validate
+from handrail.arrays import Array
 from handrail.checking import Report
 from handrail.errors import InputError
 from handrail.methods.path import Path
-from handrail.planning.course import Array, Course
+from handrail.planning.course import Course
 from handrail.planning.ends import position_channels
 from handrail.planning.planner import Planner
 from handrail.scene import Scene

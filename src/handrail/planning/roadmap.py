@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from handrail.planning.course import Array, Course
+from handrail.arrays import Array
+from handrail.planning.course import Course
 
 Indices = NDArray[np.int64]
 REACH = 6
@@ -65,9 +66,8 @@ class Roadmap:
         places = np.stack(np.unravel_index(new, self.shape), 1) * self.cell + self.low
         margin, entry, normal = np.full(len(new), np.inf), np.zeros(len(new), dtype=int), 0 * places
         if self.course.still and len(new):
-            margins, gradients = self.course.still.linearize(places)
-            entry, rows = margins.argmin(1), np.arange(len(new))
-            margin, normal = margins[rows, entry] / self.cell, gradients[rows, entry]
+            margin, normal, entry, _ = (part[:, 0] for part in self.course.still.nearest(places, 1))
+            margin = margin / self.cell
         added = {"cells": new, "places": places, "margin": margin, "entry": entry, "normal": normal, "shunned": new < 0}
         for name, values in added.items():
             setattr(self, name, np.concatenate([getattr(self, name), values]))

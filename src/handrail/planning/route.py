@@ -2,21 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from handrail.arrays import Array
 from handrail.checking import Report
-from handrail.planning.course import Array, Course
+from handrail.planning.batch import Searching
+from handrail.planning.course import Course
 from handrail.planning.curve import Curve
 from handrail.planning.fastest import Fastest
 from handrail.planning.plan import Plan
 from handrail.planning.roadmap import REACH, Roadmap, Way
 from handrail.planning.timetable import timetable
 
-Draw = Callable[[Array, Array], Array]
-"""Samples the model between pairs of places, each (path, axis), and gives the positions (path, row, axis)."""
 ATTEMPTS = ((3, 2), (6, 2))
 """For each try at one route: the looks in a span, and how many times the curve is improved and checked."""
 ROUTES = 4
@@ -40,10 +39,10 @@ class RouteSearch:
         self.now, self.until = now, until
         self.failure: Report | None = None
 
-    def run(self, draw: Draw, random: np.random.Generator, budget: int, deadline: float, known: Array | None) -> Plan:
-        """Draw more samples only while no route passes. `known` are places of an earlier plan, which count as one."""
+    def run(self, random: np.random.Generator, budget: int, deadline: float, known: Array | None) -> Searching:
+        """Ask for samples only while no route passes. `known` are places of an earlier plan, which count as one."""
         course, ends = self.course, np.stack([self.start, self.goal])
-        paths, used = (draw(ends[:1], ends[1:]), 1) if known is None else (known[None], 0)
+        paths, used = ((yield ends[None]), 1) if known is None else (known[None], 0)
         course.learn_limits(paths, self.now)
         if known is not None and (
             plan := self.follow(np.vstack([self.start, known, self.goal]), len(known) * course.dt)
@@ -64,7 +63,7 @@ class RouteSearch:
             if free and self._shun(roadmap):
                 continue
             if count := min(max(3, used), 8, budget - used):
-                roadmap.add(draw(*self._pairs(roadmap, way.frontier, count, random)))
+                roadmap.add((yield self._pairs(roadmap, way.frontier, count, random)))
                 used += count
 
     def _travel(self, roadmap: Roadmap, way: Array) -> Plan | None:
@@ -121,7 +120,7 @@ class RouteSearch:
             report = Report(False, math.nan, reason="the robot cannot follow the motion")
         elif report.safe and course.drive and course.still and report.clearance < course.drive.error:
             closest = course.still.problem.checker(rolled)
-            if closest.clearance < min(course.drive.error, course.still.margins(rolled[[0, -1]]).min() / 2):
+            if closest.clearance < min(course.drive.error, course.still.margin(rolled[[0, -1]]).min() / 2):
                 report = replace(closest, safe=False, reason=f"{closest.constraint} leaves the tracker no room")
         if report.safe:
             return Plan(trajectory, report)
@@ -133,7 +132,7 @@ class RouteSearch:
         if not self.course.moving:
             return 0.0
         clock = np.arange(self.now, self.until + self.course.dt, self.course.dt)
-        covered = clock[self.course.moving.margins(np.tile(self.goal, (len(clock), 1)), clock).min(1) < 0]
+        covered = clock[self.course.moving.margin(np.tile(self.goal, (len(clock), 1)), clock) < 0]
         return float(covered[-1] - self.now) if len(covered) else 0.0
 
     def _shun(self, roadmap: Roadmap) -> bool:
@@ -144,7 +143,7 @@ class RouteSearch:
         roadmap.shun(np.array([failure.point[axis] for axis in self.course.axes]))
         return True
 
-    def _pairs(self, roadmap: Roadmap, frontier: Array, count: int, random: np.random.Generator) -> tuple[Array, Array]:
+    def _pairs(self, roadmap: Roadmap, frontier: Array, count: int, random: np.random.Generator) -> Array:
         """Where to sample next: from the edge of what is known, towards the ends and towards new places.
 
         Without a map, a random place may lie in a wall, so both ends are places that the model has been to.
@@ -154,13 +153,13 @@ class RouteSearch:
         sources = targets = np.vstack([visited, ends])
         if self.course.mapped:
             places = random.uniform(self.limits.min(0), self.limits.max(0), (64 * count, len(self.start)))
-            room = self.course.still.margins(places).min(1)
+            room = self.course.still.margin(places)
             new = places[(room > roadmap.cell) & (roadmap.away[roadmap.locate(places)] > REACH / 2)]
             sources, targets = frontier if len(frontier) else sources, new if len(new) else targets
         sources, offered = random.choice(sources, count), random.choice(targets, (count, 3))
         targets = offered[np.arange(count), np.linalg.norm(offered - sources[:, None], axis=2).argmin(1)]
         targets[::4] = ends[np.linalg.norm(sources[::4, None] - ends, axis=2).argmax(1)]
-        return sources, targets
+        return np.stack([sources, targets], 1)
 
     def _refusal(self, way: Way, used: int, late: bool) -> Report:
         effort = "before the deadline" if late else f"in {used} candidate{'s' * (used != 1)}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handrail.planning.course import Array
+from handrail.arrays import Array
 from handrail.planning.roadmap import Roadmap
 
 CHUNK = 16
@@ -23,15 +23,15 @@ def timetable(roadmap: Roadmap, start: Array, goal: Array, now: float, until: fl
     origins = np.column_stack([np.arange(len(nodes)), index[neighbours[nodes]]])
     fares = np.column_stack([np.zeros(len(nodes)), np.where(clear & (neighbours >= 0), 0.3 * costs, np.inf)[nodes]])
     clock = now + tick * np.arange(min(MAX_STEPS, max(2, int((until - now) / tick) + 2)))
-    crossed = np.flatnonzero(moving.margins(np.tile(goal, (len(clock), 1)), clock).min(1) < 0.5 * cell)
+    crossed = np.flatnonzero(moving.margin(np.tile(goal, (len(clock), 1)), clock) < 0.5 * cell)
     earliest = crossed[-1] + 1 if len(crossed) else 1
     cost = np.full(len(nodes), np.inf)
     cost[index[source]] = 0
     came_from, best, arrival, rows = [], np.inf, 0, np.arange(len(nodes))
     for step in range(1, min(MAX_STEPS, 2 * len(clock) + len(nodes) // 4)):
         if (step - 1) % CHUNK == 0:
-            times = now + tick * (step + np.arange(CHUNK, dtype=float))[:, None] + 0 * rows
-            room = moving.margins(np.tile(roadmap.places[nodes], (CHUNK, 1, 1)), times).min(-1) / cell
+            times = now + tick * (step + np.arange(CHUNK, dtype=float)).repeat(len(rows))
+            room = moving.margin(np.tile(roadmap.places[nodes], (CHUNK, 1)), times).reshape(CHUNK, -1) / cell
             tolls = np.where(room > 0, 1 + 20 * np.clip(1 - room / 2, 0, 1) ** 2, np.inf)
         offers = cost[origins] + fares
         choice = offers.argmin(1)

@@ -13,9 +13,9 @@ def planned(scene: Scene, model: str | None, method: str, seed: int) -> Outcome:
     """Plan in `scene`, with a model that stays loaded for the next one."""
     plan = planner(model, method).plan(scene, seed)
     report = plan.report
-    if plan.safe:  # the planner stops at the proof; the stored clearance has all its digits
+    if plan.trajectory is not None:  # the planner stops at the verdict; the stored clearance has all its digits
         exact = check(scene, plan.trajectory)
-        report = replace(exact, notes=report.notes) if exact.safe else report
+        report = replace(exact, notes=report.notes) if exact.safe == report.safe else report
     return Outcome(plan.status, plan.seconds, report, plan.trajectory, details={"candidates": plan.candidates})
 
 
