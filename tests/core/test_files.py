@@ -216,3 +216,8 @@ def test_the_shipped_schema_is_current_and_agrees_with_the_reader():
     assert not any(
         validator.is_valid(tomllib.loads(TOML.replace(*edit))) for edit in [("center", "centre"), ("0.3", "'a'")]
     )
+
+
+def test_an_open_quote_in_a_column_of_text_loses_no_row(tmp_path):
+    (tmp_path / "a.csv").write_text('x,y,note\n0,0,"start\n1,1,near\n2,2,end\n')
+    assert read_trajectory(tmp_path / "a.csv", Scene()).rows.tolist() == [[0, 0], [1, 1], [2, 2]]

@@ -1,11 +1,9 @@
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
+from launchers import ACCELERATE, TORCHRUN, launch
 from safetensors.torch import load_file
 
 from handrail import InputError, Model, Planner, Scene
@@ -63,11 +61,9 @@ def test_training_learns_and_an_interrupted_run_resumes_to_the_same_weights(data
     assert same(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_torchrun_averages_the_batches_of_two_processes(data, tmp_path):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    local = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = ["-m", "handrail", "train", data, "--out", tmp_path / "two", "--steps", "3", "--batch", "4"]
-    subprocess.run([*launcher, *local, *command], check=True, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+@pytest.mark.parametrize("launcher", [TORCHRUN, ACCELERATE], ids=["torchrun", "accelerate"])
+def test_a_launcher_averages_the_batches_of_two_processes(launcher, data, tmp_path):
+    launch(launcher, "train", data, "--out", tmp_path / "two", "--steps", "3", "--batch", "4")
     model, loss = fresh(data)
 
     def both(model, generator):

@@ -4,8 +4,8 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
+from launchers import TORCHRUN, launch
 
 from handrail.cli import main
 from handrail.tasks.pusht import features, policy, zones
@@ -18,7 +18,7 @@ def test_the_servo_and_the_outline_are_the_simulators():
     episode.execute(targets[:4])
     state, done = torch.tensor(episode.pusher, dtype=torch.float64), len(episode.trace)
     episode.execute(targets[4:])
-    predicted = PUSHER.response(8)[0] @ PUSHER.inputs(state, targets[None, 4:])
+    predicted = PUSHER.response(8, targets)[0] @ PUSHER.inputs(state, targets[None, 4:])
     np.testing.assert_allclose(predicted[0], episode.trace[done - 1 :], atol=1e-8)
     corners = features.outline(torch.from_numpy(episode.states[-1][2:]))
     assert (
@@ -69,13 +69,27 @@ def test_training_resumes_to_the_same_policy(shared, tmp_path, monkeypatch):
         )
 
     assert train("whole") == 0
-    monkeypatch.setattr(training, "SAVE_EVERY", 2)
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(training, "_save", lambda *args, save=training._save: (save(*args), exit()))
-        train("cut")
+    steps = iter(range(9))
+
+    def interrupted(batch, stacked=training.stacked):
+        if next(steps) == 2:
+            raise KeyboardInterrupt
+        return stacked(batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "stacked", interrupted)
+        assert train("cut") == 130
+    assert train("cut") == 2
     assert train("cut", "--resume") == 0
     whole, resumed = (policy.load(tmp_path / name)[0].state_dict() for name in ("whole", "cut"))
     torch.testing.assert_close(whole, resumed, atol=0, rtol=0)
+
+
+def test_training_runs_under_torchrun(shared, tmp_path):
+    options = ["--task", "pusht", "--out", tmp_path, "--steps", "3", "--batch", "4"]
+    assert launch(TORCHRUN, "train", shared / "files/demos/pusht.zarr.zip", *options).count("wrote") == 1
+    assert all(weight.isfinite().all() for weight in policy.load(tmp_path)[0].parameters())
+    assert torch.load(tmp_path / "checkpoint.pt")["step"] == 3
 
 
 def test_the_example_steers_round_its_zone(capsys):

@@ -5,6 +5,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from launchers import TORCHRUN, launch
 
 from handrail.cli import main
 from handrail.errors import InputError
@@ -98,7 +99,7 @@ def test_collect_train_and_plan(shared, tmp_path):
     follows = np.abs(reached - rows[1:2001, 3:]).max(1) < 0.05
     assert (np.flatnonzero(~follows) + 1).tolist() == recorded.ends[recorded.ends <= 2000].tolist()
     np.testing.assert_allclose(rewards, recorded.rewards[:2000], atol=1e-3)
-    assert main(["train", data, "--out", model, "--steps", "8", "--batch", "8"]) == 0
+    launch(TORCHRUN, "train", data, "--out", model, "--steps", "8", "--batch", "8")
     assert LearnedDynamics.load(tmp_path / "m/dynamics").uncertainty(3).min() > 0
     (tmp_path / "s.toml").write_text('task = "hopper"\nsteps = 3\n')
     assert main(["plan", scene, "--model", model, "--out", str(tmp_path)]) == 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail import validate
 from handrail.bench.locomotion_jobs import LEARNED, episodes, published_timing, timing
-from handrail.bench.runner import run_jobs
+from handrail.bench.runner import run_bench, stored
 from handrail.bench.table import Row, show
 from handrail.models.model import locate
 from handrail.tasks.locomotion.pictures import film, plot_heights
@@ -53,13 +53,12 @@ def run(options: Namespace) -> None:
     setup = {"task": task, "model": str(folder.resolve()), "roofs": roofs, "settings": asdict(settings)}
     seeds = [options.seed * 2**20 + i for i in range(options.episodes)]
     groups = [seeds[i : i + GROUP] for i in range(0, len(seeds), GROUP)]
-    spread = (options.out and options.out / "episodes", options.workers, options.ray)
     jobs = [{**setup, "row": name, "seeds": group, "steps": options.steps} for name in names for group in groups]
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
-    for job, done in zip(jobs, run_jobs(episodes, jobs, *spread), strict=True):
+    for job, done in zip(jobs, run_bench(episodes, jobs, options), strict=True):
         results[job["row"]] += done
     jobs = [{**setup, "row": name, "seed": seeds[0], "steps": min(TIMED_STEPS, options.steps)} for name in names]
-    times = dict(zip(names, run_jobs(timing, jobs, *spread), strict=True))
+    times = dict(zip(names, run_bench(timing, jobs, options), strict=True))
     notes = [
         "S-spec and C-spec: the least margin in metres over the plans' rows after the first. A plan of `path` is its "
         "rollout. The first row is the robot's own state, which no method can move.",
@@ -67,17 +66,21 @@ def run(options: Namespace) -> None:
         f"{settings.candidates} candidates, {settings.steps} steps, and the processor time of one robot on one thread.",
     ]
     if "ros-cf" in names and options.steps >= TIMED_STEPS:
-        (large,) = run_jobs(published_timing, [{"task": task, "roofs": roofs}], *spread)
+        (large,) = run_bench(published_timing, [{"task": task, "roofs": roofs}], options)
         notes.append(
             f"With Diffuser's networks and settings a step takes {large['seconds']:.1f} s here, "
             f"to which ros-cf adds {large['added']:.1%}."
         )
     title = f"{task}, {len(seeds)} episodes of {options.steps:,} steps, z <= {roofs[0]:g}, z + 0.1 vz <= {roofs[1]:g}"
     planned = [_planned(task, name, results[name], times[name]) for name in names]
-    show(f"{title}: the plans", planned, notes, options.out and options.out / f"{task}-planned.json")
+    show(f"{title}: the plans", planned, notes, stored(options, f"{task}-planned"))
     executed = [_executed(name, results[name]) for name in names]
-    stored = options.out and options.out / f"{task}-executed.json"
-    show(f"{title}: the robot", executed, _picture(options.out or Path(), task, results, roofs[0]), stored)
+    show(
+        f"{title}: the robot",
+        executed,
+        _picture(options.out or Path(), task, results, roofs[0]),
+        stored(options, f"{task}-executed"),
+    )
 
 
 def _planned(task: str, name: str, results: list[dict[str, Any]], time: dict[str, float]) -> Row:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.bench.runner import run_jobs
+from handrail.bench.runner import run_bench, run_jobs, stored
 from handrail.bench.table import Row, percent, show
 from handrail.checking import check
 from handrail.plot.video import save_video
@@ -74,16 +74,14 @@ def timing(model: str | None, seeds: list[int], centers: Centers) -> list[list[f
 
 def run(options: Namespace) -> int:
     """Print the table, and save a video of the first episode in which the unguarded pusher enters a zone."""
-    out: Path | None = options.out
-    spread = (out and out / "episodes", options.workers, options.ray)
     seeds = list(range(options.seed * 10**6, options.seed * 10**6 + options.episodes))
     jobs = [{"model": options.model, "seeds": seeds[i : i + BLOCK]} for i in range(0, len(seeds), BLOCK)]
-    placed = run_jobs(survey, jobs, *spread)
+    placed = run_bench(survey, jobs, options)
     jobs = [job | {"centers": own} for job, own in zip(jobs, placed, strict=True)]
     centers, results = [own for block in placed for own in block], {}
     for method in dict.fromkeys(["none", *(options.methods or ROWS)]):
         count = len(seeds) if method in ("none", "path") else options.rival_episodes or len(seeds)
-        blocks = run_jobs(measure, [job | {"method": method} for job in jobs[: -(-count // BLOCK)]], *spread)
+        blocks = run_bench(measure, [job | {"method": method} for job in jobs[: -(-count // BLOCK)]], options)
         results[method] = [result for block in blocks for result in block][:count]
     notes = [
         f"An episode has up to {zones.COUNT} zones, {np.mean([len(own) for own in centers]):.2f} on average.",
@@ -98,10 +96,10 @@ def run(options: Namespace) -> int:
             f"(mean CPU time at batch 1, over {min(TIMED, len(seeds))} episodes)."
         )
     rows = [_row(method, own, results["none"]) for method, own in results.items()]
-    show("Push-T with keep-out zones", rows, notes, out and out / "pusht.json")
+    show("Push-T with keep-out zones", rows, notes, stored(options, "pusht"))
     shown = next((i for i, result in enumerate(results["none"]) if result["entered"]), 0)
     runs = {method: own[shown]["states"] for method, own in list(results.items())[:4] if shown < len(own)}
-    video = options.video or (out or Path()) / "pusht.gif"
+    video = options.video or (options.out or Path()) / "pusht.gif"
     save_video(video, frames(runs, centers[shown]), 1 / PUSHER.dt)
     print(f"Saved {video}")
     return 0

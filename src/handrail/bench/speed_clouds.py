@@ -3,18 +3,15 @@
 import multiprocessing
 import re
 import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from scipy.spatial import cKDTree
 
 from handrail.bench.table import Row
+from handrail.bench.timing import once, seconds
 from handrail.clouds import Camera, Cloud, LiveCloud
 from handrail.constraints import Ball
 from handrail.tasks.arm.body import robot
@@ -28,22 +25,12 @@ from handrail.tasks.arm.simulator import Simulator
 def rows(quick: bool) -> list[Row]:
     """Median times. `quick` leaves out the largest clouds."""
     layout = draw("clutter", 2)
-    spheres = robot().centers(torch.from_numpy(np.linspace(layout.start, pose_over(layout.goal), 60)))[..., None, :]
+    spheres = robot().centers(np.linspace(layout.start, pose_over(layout.goal), 60))[..., None, :]
     sizes = (1_000, 10_000, 100_000) if quick else (1_000, 10_000, 100_000, 500_000, 1_000_000, 5_000_000)
     return [*_cameras(Simulator(layout), spheres, 5 if quick else 25), *_sizes(sizes, spheres)]
 
 
-def _median(work: Callable[[], Any], repeats: int) -> float:
-    """Milliseconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times)
-
-
-def _cameras(simulator: Simulator, spheres: torch.Tensor, frames: int) -> Iterator[Row]:
+def _cameras(simulator: Simulator, spheres: np.ndarray, frames: int) -> Iterator[Row]:
     """Each frame has new noise, and goes through every filter. In the last case a wall fills the empty pixels."""
     random, target = np.random.default_rng(0), [Ball(simulator.layout.goal, 0.05)]
     for count, size, wall in ((3, (160, 120), False), (1, (640, 480), False), (1, (640, 480), True)):
@@ -54,29 +41,29 @@ def _cameras(simulator: Simulator, spheres: torch.Tensor, frames: int) -> Iterat
             depths = [eye.read(random) for eye in eyes]
             for depth in depths if wall else ():
                 depth[np.isinf(depth)] = random.normal(2.5, NOISE * 2.5**2, np.isinf(depth).sum())
-            times.append(_median(partial(cloud.update, depths, simulator.joints, ignore=target), 1))
+            times.append(1e3 * once(cloud.update, depths, simulator.joints, ignore=target))
         case = f"{count} x {size[0]}x{size[1]}{', a wall behind' * wall}, {len(cloud.radii):,} voxels"
         yield {"job": "camera update", "size": case, "ms": statistics.median(times[1:])}
         if count == 1 and not wall:
             yield from (_query(cloud, part, f"{len(cloud.radii):,} voxels") for part in (spheres[:16], spheres))
 
 
-def _query(cloud: Cloud, spheres: torch.Tensor, size: str) -> Row:
+def _query(cloud: Cloud, spheres: np.ndarray, size: str) -> Row:
     """The peer searches the same centres, and gives no gradient. It gets the better of its two ways to build."""
-    flat, centers = spheres.reshape(-1, 3).numpy(), cloud.centers
+    flat, centers = spheres.reshape(-1, 3), cloud.centers
     trees = (cKDTree(centers, balanced_tree=way, compact_nodes=way) for way in (True, False))
-    peer = min(_median(partial(tree.query, flat), 1 if len(centers) > 10**5 else 3) for tree in trees)
-    own = _median(partial(cloud.linearize, spheres), 7)
+    peer = min(1e3 * seconds(tree.query, flat) for tree in trees)
+    own = 1e3 * seconds(cloud.linearize, spheres)
     case = f"{len(flat):,} on {size}"
     return {"job": "cloud query", "size": case, "ms": own, "peer": "cKDTree", "peer ms": peer, "ratio": peer / own}
 
 
-def _sizes(sizes: tuple[int, ...], spheres: torch.Tensor) -> Iterator[Row]:
+def _sizes(sizes: tuple[int, ...], spheres: np.ndarray) -> Iterator[Row]:
     spent = {}
     for count in sizes:
         points = _room(count)
         cloud = Cloud(points)
-        spent[count] = _median(partial(Cloud, points), 3)
+        spent[count] = 1e3 * seconds(Cloud, points)
         row: Row = {"job": "cloud from points", "size": f"{count:,}", "ms": spent[count]}
         if count // 10 in spent:
             row["growth for 10x"] = spent[count] / spent[count // 10]
@@ -101,7 +88,7 @@ def _room(count: int) -> np.ndarray:
 
 def _peak(count: int) -> float | None:
     """The most memory, in MB, of a new process that imports all this, and makes and queries a cloud. Linux only."""
-    Cloud(_room(count)).distance(torch.rand(1000, 3))
+    Cloud(_room(count)).distance(_room(1000))
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
     return int(found[1]) / 1024 if found else None

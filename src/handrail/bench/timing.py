@@ -9,11 +9,18 @@ ENOUGH = 0.3
 """A call is repeated until this many seconds are spent."""
 
 
+def once(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    """The seconds that one call takes."""
+    began = perf_counter()
+    function(*arguments, **options)
+    return perf_counter() - began
+
+
 def seconds(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     """The median time of a call. The first warms up, and counts only if it is slow enough not to need that."""
     times: list[float] = []
-    while sum(times) < ENOUGH or (len(times) < 4 and sum(times) < 5 * ENOUGH):
-        began = perf_counter()
-        function(*arguments, **options)
-        times.append(perf_counter() - began)
+    spent = 0.0
+    while spent < ENOUGH or (len(times) < 4 and spent < 5 * ENOUGH):
+        times.append(once(function, *arguments, **options))
+        spent += times[-1]
     return median(times[1:] or times)

@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from handrail.errors import InputError
 from handrail.io.datasets import stored_task
+from handrail.models.distributed import team
 from handrail.tasks import get_task
 
 
@@ -25,5 +26,7 @@ def train(options: Namespace) -> None:
     task = options.task or stored_task(options.data)
     if task is None:
         raise InputError(f"{options.data} does not say which task it is from: give --task")
-    get_task(task).train(options)
-    print(f"wrote {options.out}")
+    with team() as (rank, _):
+        get_task(task).train(options)
+    if not rank:
+        print(f"wrote {options.out}")

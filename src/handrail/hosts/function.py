@@ -83,6 +83,7 @@ class GuardedSampler:
             return clean if self.clip_sample is None else clean.clamp(-self.clip_sample, self.clip_sample)
 
         sample, chunk, count = noise, self.guard.drawing, len(self.times)
+        pinned = None if self.pinned is None else self.pinned.to(noise.device)
         for done, (time, move) in enumerate(zip(self.times, self.transitions, strict=True), 1):
             clean = denoise(time, move.source, sample).to(sample.dtype)
             proposed = torch.add(move.clean_gain * clean, sample, alpha=move.sample_gain)
@@ -91,5 +92,5 @@ class GuardedSampler:
             if chunk is not None:
                 again = same_autocast(partial(denoise, time, move.source), sample.device)
                 proposed = chunk.steer(Step(sample, proposed, clean, move, count - done, count, again))
-            sample = proposed if self.pinned is None else torch.where(self.pinned.to(noise.device), noise, proposed)
+            sample = proposed if pinned is None else torch.where(pinned, noise, proposed)
         return sample

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -92,26 +93,30 @@ class SchedulerHost:
     def _transition(self, given: dict[str, Any]) -> tuple[int, Transition]:
         """How many steps follow the one just made, and its levels."""
         scheduler = self.scheduler
-        if self.kind == FLOW:
-            done = scheduler.step_index
-            levels = map(Level.flow, scheduler.sigmas[done - 1 : done + 1].tolist())
-            kind = Renoised if scheduler.config.get("stochastic_sampling") else Transition
-            return len(scheduler.timesteps) - done, kind(next(levels), next(levels))
         if scheduler.timesteps is not self._timesteps:
             self._read_schedule()
+        if self.kind == FLOW:
+            kind = Renoised if scheduler.config.get("stochastic_sampling") else Transition
+            index, source, target = self._levels[scheduler.step_index - 1]
+            return index, kind(source, target)
         if (time := float(given["timestep"])) not in self._levels:
             raise InputError(f"timestep {time:g} is not one of the scheduler's timesteps")
         index, source, target = self._levels[time]
         return index, Transition(source, target, 1.0 if self.kind == DDPM else given.get("eta", 0.0))
 
     def _read_schedule(self) -> None:
+        """Once for all steps, since a schedule may lie on a device. A flow's levels go by the step's number."""
         scheduler = self.scheduler
-        times, alphas = scheduler.timesteps.tolist(), scheduler.alphas_cumprod.tolist()
+        self._timesteps, times = scheduler.timesteps, scheduler.timesteps.tolist()
+        if self.kind == FLOW:
+            pairs = pairwise(map(Level.flow, scheduler.sigmas.tolist()))
+            self._levels = {i: (len(times) - 1 - i, *pair) for i, pair in enumerate(pairs)}
+            return
+        alphas = scheduler.alphas_cumprod.tolist()
         following, end = [*times[1:], -1], CLEAN
         if self.kind == DDIM:
             following = [time - len(alphas) // scheduler.num_inference_steps for time in times]
             end = Level.diffusion(float(scheduler.final_alpha_cumprod))
-        self._timesteps = scheduler.timesteps
         self._levels = {
             time: (len(times) - 1 - i, Level.diffusion(alphas[time]), Level.diffusion(alphas[to]) if to >= 0 else end)
             for i, (time, to) in enumerate(zip(times, following, strict=True))

@@ -1,7 +1,6 @@
 """Trajectories as CSV files: a header of channel names, then a row a waypoint."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +19,8 @@ MAX_BYTES = 2**30
 MAX_TITLE_LINES = 50
 SEPARATORS = (",", ";", "\t", "|", None)
 """None is any run of spaces."""
+FILLER = ' \t,;|"'
+"""A line of these alone is empty."""
 ALIASES = {"time": TIME}
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 """1,234 is a thousand and more in some places, and little more than one in others."""
@@ -44,7 +45,7 @@ def read_trajectory(path: Path, scene: Scene) -> Trajectory:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise UnicodeError
-        return _parse(text, _wanted(scene))
+        return _parse(text.split("\n"), _wanted(scene))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except UnicodeError as error:
@@ -118,33 +119,40 @@ def _header(
     return best
 
 
-def _content(text: str) -> Iterator[tuple[int, str]]:
+def _content(lines: list[str], first: int = 1) -> Iterator[tuple[int, str]]:
     """The numbered lines that are not empty."""
-    return ((i, line.rstrip("\n")) for i, line in enumerate(io.StringIO(text), 1) if line.strip(' \t\n,;|"'))
+    return ((i, line) for i, line in enumerate(lines, first) if line.strip(FILLER))
 
 
-def _parse(text: str, wanted: Sequence[str]) -> Trajectory:
-    number, separator, cells, columns = _header(_content(text), wanted)
-    body = "".join(text.split("\n", number)[number:])
-    if not body.strip(' \t\n,;|"'):
+def _parse(lines: list[str], wanted: Sequence[str]) -> Trajectory:
+    number, separator, cells, columns = _header(_content(lines), wanted)
+    if not (body := [line for line in lines[number:] if line.strip(FILLER)]):
         raise InputError("it has no rows below its header")
+    if separator != "," and _decimal_commas(body, separator, columns):
+        body = [line.replace(",", ".") for line in body]
+    kinds = [(str(i), "f8" if i in columns.values() else "U1") for i in range(len(cells))]
     try:
-        if separator != "," and "," in body:
-            raise ValueError("decimal commas")
-        table = np.loadtxt(io.StringIO(body), delimiter=separator, quotechar='"', comments=None, ndmin=2)
-        if table.shape[1] != len(cells):
-            raise ValueError("another width than the header")
-        values = table[:, list(columns.values())]
+        table = np.loadtxt(body, kinds, delimiter=separator, quotechar='"', comments=None, ndmin=1)
+        if len(table) != len(body):
+            raise ValueError("an open quote has swallowed lines")
+        values = np.array([table[str(i)] for i in columns.values()]).T
     except ValueError:
-        values = _cell_by_cell([item for item in _content(text) if item[0] > number], separator, cells, columns)
+        values = _cell_by_cell(list(_content(lines[number:], number + 1)), separator, cells, columns)
     names = tuple(columns)
     return Trajectory(values, names, values[:, names.index(TIME)] if TIME in names else None)
+
+
+def _decimal_commas(body: list[str], separator: str | None, columns: dict[str, int]) -> bool:
+    """Whether the first lines show that commas can only be decimal marks."""
+    rows = [_split(line, separator) for line in body[:20] if not line.startswith("#")]
+    cells = [row[i] for row in rows for i in columns.values() if i < len(row)]
+    return any("," in cell and not GROUPED.fullmatch(cell) for cell in cells) and not any("." in line for line in body)
 
 
 def _cell_by_cell(
     lines: list[tuple[int, str]], separator: str | None, header: list[str], columns: dict[str, int]
 ) -> np.ndarray:
-    """Reads what is not a plain table of numbers: text in other columns, empty rows, decimal commas."""
+    """Reads what is not a plain table: comments, ragged rows, decimal commas beside text. It names any fault."""
     width = max(i for i, cell in enumerate(header) if cell) + 1
     table = []
     for number, line in lines:

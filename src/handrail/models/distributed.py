@@ -16,14 +16,15 @@ def device() -> torch.device:
 
 
 @contextmanager
-def team(on: torch.device) -> Iterator[tuple[int, int]]:
-    """This process's rank and the number of processes, joined for the length of the block."""
+def team() -> Iterator[tuple[int, int]]:
+    """This process's rank and the number of processes, joined for the block. All leave it together."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     joins = size > 1 and not distributed.is_initialized()
     if joins:
-        distributed.init_process_group("nccl" if on.type == "cuda" else "gloo")
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield distributed.get_rank() if size > 1 else 0, size
+        average([torch.zeros(1)], size)
     finally:
         if joins:
             distributed.destroy_process_group()

@@ -12,7 +12,7 @@ from handrail.errors import InputError
 from handrail.models.data import Demonstrations, Windows
 from handrail.models.learned import RECIPE, LearnedDynamics
 from handrail.models.model import Config, Model
-from handrail.models.training import STATE, Loss, Recipe, denoising_loss, train
+from handrail.models.training import STATE, Loss, Recipe, denoising_loss, noised, train
 from handrail.tasks.locomotion.robots import DT, ROBOTS, Legs
 
 HORIZON = 24
@@ -83,12 +83,8 @@ def _value_loss(data: Demonstrations, batch: int) -> Loss:
     targets = (targets - targets.mean()) / (targets.std() + 1e-6)
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:
-        starts, device = windows.choose(batch, generator), model.pinned.device
-        clean = model.normalizer.normalized(windows.at(starts).to(device))
-        time = torch.randint(model.config.steps, (batch,), generator=generator)
-        signal, noise = torch.tensor([[x.signal, x.noise] for x in model.levels])[time].to(device).T[..., None, None]
-        noisy = signal * clean + noise * torch.randn(clean.shape, generator=generator).to(device)
-        estimate = model(torch.where(model.pinned, clean, noisy), time.to(device))
-        return (estimate - targets[starts].to(device)).square().mean()
+        starts = windows.choose(batch, generator)
+        _, noisy, time = noised(model, windows.at(starts), generator)
+        return (model(noisy, time) - targets[starts].to(noisy.device)).square().mean()
 
     return loss

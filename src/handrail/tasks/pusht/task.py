@@ -59,5 +59,5 @@ class PushT(Task):
         episodes: list[tuple[Tensor, Tensor]] = [
             (rows[:, 2:], rows[:, :2]) for rows in torch.from_numpy(data.rows).tensor_split(data.ends[:-1].tolist())
         ]
-        steps, batch = options.steps or training.STEPS, options.batch or training.BATCH
-        training.train(episodes, options.out, steps, batch, options.seed, options.resume)
+        recipe = training.Trapezoid(options.steps or training.STEPS, options.batch or training.BATCH, seed=options.seed)
+        training.train(episodes, options.out, recipe, options.resume)

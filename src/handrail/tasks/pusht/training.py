@@ -9,19 +9,27 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm import trange
 
-from handrail.errors import InputError
-from handrail.io.atomic import replacing
+from handrail.models.training import Recipe, descend, steps_done, store
 from handrail.tasks.pusht.features import mirrored
 from handrail.tasks.pusht.policy import ACTION, HORIZON, build, observation, stacked
 
 STEPS, BATCH = 6_000, 128
-RATE = 2e-3
 JITTER = (1.5, 1.5, 1.0, 1.0, 0.01)
 """The noise added to recorded states, in pixels and radians. The actions stay, so the policy learns to correct."""
-SAVE_EVERY = 500
-CHECKPOINT, FORMAT = "checkpoint.pt", 1
+CHECKPOINT = "checkpoint.pt"
+
+
+class Trapezoid(Recipe):
+    """A rate that rises, stays and falls in straight lines, as suits Muon."""
+
+    clip = math.inf
+
+    def rate_at(self, step: int) -> float:
+        return self.rate * min((step + 1) / 100, 1.0, 1.5 * (1 - step / self.steps))
+
+    def share_at(self, step: int) -> float:
+        return max(1 - self.ema, 10 / (step + 10))
 
 
 class Muon(torch.optim.Optimizer):
@@ -61,16 +69,9 @@ def examples(episodes: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Ten
     return now, before, chunks
 
 
-def train(
-    episodes: list[tuple[Tensor, Tensor]],
-    out: Path,
-    steps: int = STEPS,
-    batch: int = BATCH,
-    seed: int = 0,
-    resume: bool = False,
-) -> None:
+def train(episodes: list[tuple[Tensor, Tensor]], out: Path, recipe: Recipe, resume: bool = False) -> None:
     """Train on `episodes`, each its states (step, 5) and actions (step, 2), and save the policy in `out`."""
-    torch.manual_seed(seed)
+    torch.manual_seed(recipe.seed)
     now, before, chunks = examples(episodes)
     seen = observation(now, before) | {ACTION: (chunks - now[:, None, :2]).flatten(0, 1)}
     policy, preprocess, postprocess = build({key: {"mean": x.mean(0), "std": x.std(0)} for key, x in seen.items()})
@@ -80,41 +81,27 @@ def train(
     average = copy.deepcopy(policy)
     matrices = [p for p in policy.parameters() if p.ndim > 1 and min(p.shape[:2]) > 2]
     others = [p for p in policy.parameters() if all(p is not matrix for matrix in matrices)]
-    optimizers = [Muon(matrices, RATE), torch.optim.Adam(others, RATE, betas=(0.9, 0.99), fused=True)]
-    parts, checkpoint, first = [policy, average, *optimizers], out / CHECKPOINT, 0
-    if resume:
-        if not checkpoint.exists() or (stored := torch.load(checkpoint, weights_only=True)).get("format") != FORMAT:
-            raise InputError(f"{out} holds no checkpoint of format {FORMAT} to resume from")
-        first = stored["step"]
-        for part, state in zip(parts, stored["parts"], strict=True):
-            part.load_state_dict(state)
-    for step in (bar := trange(first, steps, desc="train", mininterval=1, disable=None)):
-        torch.manual_seed(seed * 2**32 + step)
-        rows = torch.randint(len(now), (batch,))
-        jitter = torch.randn(batch, 5) * torch.tensor(JITTER)
+    optimizers = [Muon(matrices, recipe.rate), torch.optim.Adam(others, recipe.rate, betas=(0.9, 0.99), fused=True)]
+    parts = [policy, average, *optimizers]
+
+    def loss(policy: Any, generator: torch.Generator) -> Tensor:
+        torch.manual_seed(generator.initial_seed())  # LeRobot draws its noise from the global generator
+        rows = torch.randint(len(now), (recipe.batch,))
+        jitter = torch.randn(recipe.batch, 5) * torch.tensor(JITTER)
         inputs = preprocess(observation(now[rows] + jitter, before[rows] + jitter) | {ACTION: chunks[rows]})
-        padding = torch.zeros(batch, HORIZON, dtype=torch.bool)
-        loss, _ = policy(stacked(inputs) | {ACTION: inputs[ACTION], "action_is_pad": padding})
-        policy.zero_grad()
-        loss.backward()
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = RATE * min((step + 1) / 100, 1.0, 1.5 * (1 - step / steps))
-            optimizer.step()
-        for mean, weight in zip(average.parameters(), policy.parameters(), strict=True):
-            mean.data.lerp_(weight.data, max(0.005, 10 / (step + 10)))
-        bar.set_postfix(loss=float(loss.detach()), refresh=False)
-        if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
-            state = {"format": FORMAT, "step": step + 1, "parts": [part.state_dict() for part in parts]}
-            _save(out, [copy.deepcopy(average).half(), preprocess, postprocess], state)
+        padding = torch.zeros(recipe.batch, HORIZON, dtype=torch.bool)
+        return policy(stacked(inputs) | {ACTION: inputs[ACTION], "action_is_pad": padding})[0]
 
+    def restore(state: dict[str, Any]) -> None:
+        for part, own in zip(parts, state["parts"], strict=True):
+            part.load_state_dict(own)
 
-def _save(out: Path, parts: list[Any], checkpoint: dict[str, Any]) -> None:
-    """Each file is whole or absent, and the checkpoint comes last."""
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out, prefix=".") as scratch:
-        for part in parts:
-            part.save_pretrained(scratch)
-        for file in list(Path(scratch).iterdir()):
-            file.replace(out / file.name)
-    with replacing(out / CHECKPOINT) as path:
-        torch.save(checkpoint, path)
+    def save(step: int) -> None:
+        store(out / CHECKPOINT, step, {"parts": [part.state_dict() for part in parts]})
+        with TemporaryDirectory(dir=out, prefix=".") as scratch:  # each file is whole or absent
+            for part in (copy.deepcopy(average).half(), preprocess, postprocess):
+                part.save_pretrained(scratch)
+            for file in list(Path(scratch).iterdir()):
+                file.replace(out / file.name)
+
+    descend(policy, average, optimizers, loss, recipe, steps_done(out / CHECKPOINT, resume, restore), save)
