@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handrail.arrays import Values, axis_major, cast, kept, library, offsets, zeros
+from handrail.arrays import Values, axis_major, cast, joined, kept, offsets, zeros
 from handrail.constraints import Constraint
 from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
@@ -63,7 +63,7 @@ class Group:
             centers = centers[..., : self.shape.dimension]
         if times is not None and self.clock is not None:
             clock = zeros((*centers.shape[:-1], 1), centers) + cast(times, centers)[..., None, None]
-            centers = library(centers).concatenate([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
+            centers = joined([centers[..., : self.clock], clock, centers[..., self.clock :]], -1)
         if times is not None and self.track:
             return offsets(centers[..., None, :], cast(self.track.at(times), centers)[..., None, :, :])
         return axis_major(centers[..., None, :])
@@ -74,11 +74,19 @@ class Group:
         return self.place(own[..., None, :] if self.linkage is None else self.linkage.centers(own), times)
 
 
+def spanning(columns: list[int]) -> slice | None:
+    """The slice that gives these columns, if they are evenly spaced."""
+    if len(columns) < 2:
+        return slice(columns[0], columns[0] + 1) if columns else slice(0)
+    step = max(columns[1] - columns[0], 1)
+    return slice(columns[0], columns[-1] + 1, step) if columns == [*range(columns[0], columns[-1] + 1, step)] else None
+
+
 def take(states: Values, columns: list[int]) -> Values:
-    """Some columns of `states`: a view, if they are neighbours."""
-    if columns and columns == [*range(columns[0], columns[-1] + 1)]:
-        return states[..., columns[0] : columns[-1] + 1]
-    return library(states).stack([states[..., column] for column in columns], -1) if columns else states[..., :0]
+    """Some columns of `states`: a view, if they are evenly spaced."""
+    if (span := spanning(columns)) is not None:
+        return states[..., span]
+    return joined([states[..., column, None] for column in columns], -1)  # no index has to go to a device
 
 
 def rates(values: Values, times: Values, order: int) -> Values:

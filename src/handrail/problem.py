@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handrail.arrays import Array, Values, cast, host, joined, kept, kind, padded, zeros
-from handrail.binding import Group, rates, take
+from handrail.binding import Group, rates, spanning, take
 from handrail.checking import Checker, Report
 from handrail.dispatch import quickest
 from handrail.scene import Scene
@@ -161,9 +161,9 @@ def _spread(values: Values, own: list[int], columns: list[int]) -> Values:
     if own == columns:
         return values
     slots, spread = [columns.index(column) for column in own], zeros((*values.shape[:-1], len(columns)), values)
-    if slots and slots == [*range(slots[0], slots[-1] + 1)]:
-        spread[..., slots[0] : slots[-1] + 1] = values
+    if (span := spanning(slots)) is not None:
+        spread[..., span] = values
     else:
-        for i, slot in enumerate(slots):  # a list of indices would have to be copied to the device
+        for i, slot in enumerate(slots):
             spread[..., slot] = values[..., i]
     return spread

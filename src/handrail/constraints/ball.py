@@ -22,6 +22,8 @@ class Ball(Constraint):
     kind = "ball"
     stacked = ("center", "radius", "power", "inner")
     lipschitz = 1.0
+    _padded: tuple[Values, ...] | None = None
+    """A padding, and the constants of the barrier for it."""
 
     def __init__(self, center: Any, radius: float, power: float = 2.0, **common: Any) -> None:
         self.center: Values = validate.vector("center", center)
@@ -86,13 +88,16 @@ class Ball(Constraint):
         """The published `sum(|(p - center) / radius| ** power) - 1`, with its tangent in place of its flat middle."""
         if self.keep == "in":
             return super().barrier(points, padding)
-        size, direction = self._norm(points)
-        power, inverse = 2.0 if self.round else self.power, 1 / (self.radius + padding / self.inner)
-        middle = 1 / (2 * THROW) if self.round else (power * THROW) ** (-1 / at_least(power - 1, 1e-3))
-        size = at_most(size * inverse, 1e15 ** (1 / power))
+        power = 2.0 if self.round else self.power
+        if self._padded is None or self._padded[0] is not padding:
+            inverse = 1 / (self.radius + padding / self.inner)
+            middle = (self.power * THROW) ** (-1 / at_least(self.power - 1, 1e-3))
+            self._padded = padding, inverse, power * inverse, middle, 1e15 ** (1 / self.power)
+        (size, direction), (_, inverse, slope, middle, far) = self._norm(points), self._padded
+        size = at_most(size * inverse, far)
         touched = at_least(size, middle)
         rise = touched if self.round else touched ** (power - 1)
-        return rise * (touched + power * (size - touched)) - 1, direction * (rise * (power * inverse))[..., None]
+        return rise * (touched + power * (size - touched)) - 1, direction * (rise * slope)[..., None]
 
 
 def _farthest_plane(offset: Array, radius: Array, power: Array) -> tuple[Array, Array]:

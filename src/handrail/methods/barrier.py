@@ -56,8 +56,8 @@ class Robust(Method):
 
     @quickest
     def _filtered(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
-        space = problem.space
-        before, after = space.states(sample), space.states(proposed)
+        space, proposed = problem.space, axis_major(proposed)
+        before, after = space.states(axis_major(sample)), space.states(proposed)
         size = max(1, block_size(before) // (before.shape[1] * len(problem.orders)))
         shifts = [
             self._shift(before[i : i + size], after[i : i + size], step, problem) for i in range(0, len(before), size)
@@ -67,7 +67,7 @@ class Robust(Method):
     def _shift(self, before: Values, after: Values, step: Step, problem: Problem) -> Values:
         scale = problem.freedom(before)
         h, gradient = problem.linearize(before, problem.clock(before), barrier=True)
-        made = dot(gradient, axis_major(problem.read(after) - problem.read(before))[..., None, :])
+        made = dot(gradient, problem.read(after - before)[..., None, :])
         floor = self.floor(h - self.lowered, step)
         rows, wanted = gradient * scale[..., None, :], (floor - made) * ~problem.frozen(before)
         u = solve(rows, wanted, self.relaxation(step)).u
