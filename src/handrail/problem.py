@@ -1,14 +1,14 @@
 """A scene seen through a space: what methods steer by, and what hosts check."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Array, Values, cast, host, joined, kept, kind, padded, zeros
+from handrail.arrays import Array, Values, block_size, cast, host, joined, kept, kind, padded, zeros
 from handrail.binding import Group, rates, spanning, take
 from handrail.checking import Checker, Report
 from handrail.dispatch import quickest
@@ -86,6 +86,13 @@ class Problem:
         if not pairs:
             return states[..., :0], states[..., :0, None][..., :0]
         return joined([value for value, _ in pairs], -1), joined([gradient for _, gradient in pairs], -2)
+
+    def blockwise(self, function: Callable[..., Values], *states: Values) -> Values:
+        """`function(*states)`, for so few members of the batch at a time that their margins take little memory."""
+        first = states[0]
+        size = max(1, block_size(first) // (first.shape[1] * max(len(self.orders), 1)))
+        blocks = ([own[start : start + size] for own in states] for start in range(0, max(len(first), 1), size))
+        return joined([function(*block) for block in blocks], 0)
 
     def clock(self, states: Values) -> Values | None:
         """The times of a sample's rows, if any constraint needs them."""

@@ -158,6 +158,11 @@ def test_a_link_is_checked_along_its_arc_and_not_its_chord():
     )
 
 
+def test_a_stretch_is_not_ruled_out_by_the_ends_of_an_arc(monkeypatch):
+    monkeypatch.setattr(search, "MANY", 0)
+    assert not Checker(Scene([Ball([-1, 0, 0], 0.1)], Pointer()), ["turn"])(np.array([[0], [6.2]]), exact=False).safe
+
+
 def test_a_start_inside_the_margin_may_move_out_but_not_deeper():
     checker = Checker(Scene([Ball([0, 0], 1, margin=0.2)]), ["x", "y"])
     out, deeper, touching = (torch.tensor([[a, 0], [b, 0]]) for a, b in ((1.1, 2), (1.1, 1.099), (0.9, 2)))

@@ -162,7 +162,11 @@ def test_bench_scenes_runs_every_method_on_a_flow(here):
     assert rows[0]["Nudge solved"] == "100%"
 
 
-def test_bench_speed(here):
-    assert main(["bench", "speed", "--quick", "--only", "planner", "barrier", "check", "--out", "out"]) == 0
+def test_bench_speed(here, monkeypatch):
+    monkeypatch.setattr("handrail.bench.timing.ENOUGH", 1e-3)
+    tables = "planner", "plans", "barrier", "check", "start", "chunks"
+    assert main(["bench", "speed", "--quick", "--only", *tables, "--out", "out"]) == 0
     assert any("ros-cf plan" in str(row.get("Ratio")) for row in table(here / "out/speed-planner.json"))
     assert all(row["DAQP / QP"] > 0 for row in table(here / "out/speed-barrier.json"))
+    assert {row["corrected"] for row in table(here / "out/speed-chunks.json")} == {"100%"}
+    assert {row["Safe"] for row in table(here / "out/speed-plans.json")} == {"100%"}

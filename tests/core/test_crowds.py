@@ -25,6 +25,7 @@ from handrail import (
     get_method,
 )
 from handrail.checking import Checker, search
+from handrail.noise import Level, Transition
 from handrail.planning import batch
 from handrail.planning.layer import Layer
 from handrail.tasks.arm.body import robot
@@ -121,6 +122,19 @@ def test_a_chunk_is_bent_through_a_crowd(radius):
     bent = get_method("path").finish(line, Problem(scene, Space(["x", "y"])))
     assert check(scene, bent[0]).safe
     assert (bent - line).abs().max() < 2 * radius + 0.2
+
+
+@pytest.mark.parametrize("name", ["ros", "truncate", "cg", "apf"])
+def test_a_step_in_blocks_is_the_whole_step(name, monkeypatch):
+    random = torch.Generator().manual_seed(0)
+    scene = Scene([Ball(center, 0.1) for center in torch.randn(30, 2, generator=random)])
+    problem = Problem(scene, Space(["x", "y"], actions="delta", current=torch.randn(7, 2, generator=random)))
+    before, after = 0.2 * torch.randn(2, 7, 16, 2, generator=random, dtype=torch.float64)
+    step = Step(before, after, after, Transition(Level.flow(0.5), Level.flow(0.4)), 3, 9)
+    whole = get_method(name).step(step, problem)
+    monkeypatch.setattr("handrail.problem.block_size", lambda like: 1000)
+    assert not torch.equal(whole, after)
+    torch.testing.assert_close(get_method(name).step(step, problem), whole, atol=1e-6, rtol=1e-6)
 
 
 def maze_scenes():

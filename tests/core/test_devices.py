@@ -129,8 +129,9 @@ def test_a_step_on_cuda_matches_the_cpu_and_is_captured_in_a_graph(name):
 def test_a_plan_from_a_cuda_model_under_autocast_is_safe(dtype):
     scene = h.Scene.from_dict(published(walls=True))
     with torch.autocast("cuda", dtype):
-        plan = h.Planner(h.Model.load("maze-large").cuda()).plan(scene)
-    assert h.check(scene, plan.trajectory).safe
+        planner = h.Planner(h.Model.load("maze-large").cuda())
+        plans = [planner.plan(scene), *planner.plan_all([scene] * 8)]
+    assert all(h.check(scene, plan.trajectory).safe for plan in plans)
 
 
 def test_the_watch_sees_a_copy_and_a_read(monkeypatch):

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import tempfile
 from argparse import Namespace
+from pathlib import Path
 from pkgutil import resolve_name
 
 import torch
@@ -14,10 +16,12 @@ from handrail.errors import InputError
 
 TABLES = {
     "planner": ("The published maze scene", "speed_planner:rows"),
+    "plans": ("Checked plans", "speed_plans:rows"),
     "barrier": ("The barrier step", "speed_barrier:rows"),
     "check": ("The checker", "speed_check:rows"),
     "start": ("Start-up", "speed:start_up"),
     "guard": ("The guard", "speed_guard:rows"),
+    "chunks": ("Guarded chunks of other sizes", "speed_guard:sizes"),
     "clouds": ("Point clouds", "speed_clouds:rows"),
     "arm": ("The arm", "speed_arm:rows"),
 }
@@ -25,16 +29,17 @@ TABLES = {
 
 def start_up(quick: bool) -> list[Row]:
     """The time of whole processes."""
-    programs = {
-        "handrail --help": "from handrail.cli import main; main(['--help'])",
-        "import torch": "import torch",
-        "import handrail.check": "from handrail import check",
-        "import handrail.Planner": "from handrail import Planner",
-    }
-    return [
-        {"Program": name, "s": seconds(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True)}
-        for name, code in list(programs.items())[: 1 if quick else None]
-    ]
+    commands = ["--help", "check scene.toml path.csv", "plan scene.toml --out plans"][: 2 if quick else None]
+    programs = {f"handrail {command}": ["-m", "handrail", *command.split()] for command in commands}
+    programs |= {f"import {name}": ["-c", f"import {name}"] for name in ("numpy", "torch")[: 1 if quick else None]}
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "scene.toml").write_text('task = "maze-large"\nstart = [0.8, 0.8]\ngoal = [7.0, 9.0]\n')
+        (Path(folder) / "path.csv").write_text("x,y\n0.8,0.8\n0.8,3.8\n")
+        options = {"cwd": folder, "check": True, "capture_output": True}
+        return [
+            {"Program": name, "s": seconds(subprocess.run, [sys.executable, *arguments], **options)}
+            for name, arguments in programs.items()
+        ]
 
 
 def run(options: Namespace) -> None:

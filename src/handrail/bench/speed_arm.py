@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from handrail.bench.table import Row
 from handrail.bench.timing import seconds
@@ -27,8 +26,7 @@ def _kinematics(sizes: tuple[int, ...]) -> Iterator[Row]:
             ("spheres", robot().centers, False),
             ("spheres and Jacobians", robot().linearize, True),
         ):
-            with torch.inference_mode():
-                ours, theirs = 1e3 * seconds(own, torch.from_numpy(joints)), 1e3 * seconds(_mujoco, joints, slopes)
+            ours, theirs = 1e3 * seconds(own, joints), 1e3 * seconds(_mujoco, joints, slopes)
             case = {"job": job, "size": f"{size:,} poses, {len(robot().radii)} spheres", "ms": ours}
             yield {**case, "peer": "MuJoCo", "peer ms": theirs, "ratio": theirs / ours}
 

@@ -15,7 +15,7 @@ from handrail.bench.timing import seconds
 from handrail.constraints import Ball
 from handrail.methods import get_method
 from handrail.methods.base import Step
-from handrail.methods.qp import solve
+from handrail.methods.qp import Status, solve
 from handrail.noise import Level, Transition
 from handrail.problem import Problem
 from handrail.scene import Scene
@@ -29,6 +29,7 @@ SIZES = (
     (1024, 16, 2),
     (1, 384, 30),
     (1, 384, 1000),
+    (64, 384, 30),
     (1024, 384, 2),
 )
 """Batch, horizon and constraints."""
@@ -86,10 +87,12 @@ def rows(quick: bool) -> list[Row]:
         step = Step(sample, proposed, proposed, Transition(Level.flow(0.5), Level.flow(0.4)), 20, 256)
         with torch.inference_mode():
             qps = qp_of(step, problem)
-            ours = seconds(solve, *qps)
+            arrays = qps[0].numpy(), qps[1].numpy()  # as the step hands them over, and as DAQP gets them
+            ours, status = seconds(solve, *arrays), solve(*arrays).status
             row: Row = {"Batch": batch, "Horizon": horizon, "Constraints": count}
             row["ros step, ms"] = 1e3 * seconds(get_method("ros").step, step, problem)
             row["Its QP, ms"] = 1e3 * ours
+            row["Contradictory"] = int((status == Status.CONTRADICTORY).sum())
             for name, peer in (("qpth", qpth(*qps)), ("DAQP", daqp(*qps))):
                 row[f"{name} / QP"] = seconds(peer) / ours if peer else None
         table.append(row)

@@ -13,12 +13,15 @@ import torch
 from torch import Tensor
 
 from handrail.bench.table import Row, percent
+from handrail.bench.timing import seconds
 from handrail.constraints import Ball
 from handrail.hosts.guard import guard
 from handrail.scene import Scene
 
 CALLS, QUICK_CALLS = 10_000, 40
 ROWS, STEPS, WIDTH = 16, 10, 512
+SIZES = ((1, 16, 1), (64, 16, 1), (1024, 16, 1), (1, 2048, 1), (1, 16, 30), (1, 16, 1000), (1, 2048, 1000))
+"""Batch, horizon and constraints."""
 DEADLINE = 0.02
 START = (-0.9, 0.0)
 STATM = Path("/proc/self/statm")
@@ -61,7 +64,7 @@ def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any)
         guard(network, Scene(), ["x", "y"], prediction="flow", steps=STEPS, current=START, **options) for _ in "ab"
     )
     plain.guard.remove()
-    random, seconds, flags = np.random.default_rng(0), np.full((calls, 2), np.nan), np.zeros((calls, 3), bool)
+    random, spent, flags = np.random.default_rng(0), np.full((calls, 2), np.nan), np.zeros((calls, 3), bool)
     before = _memory()
     for call in range(-3, calls):
         if call == calls // 10:
@@ -71,12 +74,12 @@ def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any)
         for column, sampler in enumerate((guarded, plain) if call % 10 == 0 and not options else (guarded,)):
             start = perf_counter()
             sampler(noise)
-            seconds[max(call, 0), column] = perf_counter() - start
+            spent[max(call, 0), column] = perf_counter() - start
         report = guarded.guard.report
         flags[max(call, 0)] = report.outcome == "corrected", report.fell_back, not report.safe
     objects, megabytes = _memory() - before
     guarded.guard.remove()
-    own, unguarded = 1000 * seconds[:, 0], np.nan if options else 1000 * np.nanmean(seconds[:, 1])
+    own, unguarded = 1000 * spent[:, 0], np.nan if options else 1000 * np.nanmean(spent[:, 1])
     return {
         "guarded calls": case,
         "calls": calls,
@@ -91,6 +94,32 @@ def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any)
         "objects kept": int(objects),
         "memory grew, MB": float(megabytes),
     }
+
+
+def sizes(quick: bool) -> list[Row]:
+    """What a guard adds to a chunk that is clear of some balls, and to one that runs through them."""
+    table, random = [], np.random.default_rng(0)
+    for batch, horizon, count in SIZES[: 2 if quick else None]:
+        radius = 0.15 / count**0.5
+        scene = Scene([Ball(center, radius) for center in [(0, 0), *random.uniform(-0.7, 0.7, (count - 1, 2))]])
+        row: Row = {"Batch": batch, "Horizon": horizon, "Constraints": count}
+        for name, height in (("clear", 1.0), ("blocked", 0.0)):
+            ends = height + random.uniform(-0.5, 0.5, (2, batch, 1, 1)) * radius
+            share = np.linspace(0, 1, horizon)[:, None]
+            across, up = np.broadcast_arrays(1.8 * share - 0.9, ends[0] + share * (ends[1] - ends[0]))
+            line = torch.from_numpy(np.dstack([across, up]))
+            guarded, plain = (
+                guard(_towards, scene, ["x", "y"], prediction="flow", steps=STEPS, current=line[:, 0]) for _ in "ab"
+            )
+            plain.guard.remove()
+            own, unguarded = (seconds(sampler, torch.zeros_like(line), line) for sampler in (guarded, plain))
+            row[f"added if {name}, ms"] = 1e3 * (own - unguarded)
+        table.append(row | {"corrected": percent([report.outcome == "corrected" for report in guarded.guard.reports])})
+    return table
+
+
+def _towards(sample: Tensor, time: Tensor, line: Tensor) -> Tensor:
+    return (sample - line) / time[:, None, None]
 
 
 def _memory() -> np.ndarray:

@@ -37,10 +37,7 @@ class Search:
         self.group, self.shape, self.padding, self.nodes = group, group.shape, group.padding, with_turns(group, nodes)
         self.least, self.ceiling, self.blur = Least(name=group.names[0]), ceiling, 0 * group.padding
         self.spare = PRECISION_BUDGET + 8 * len(nodes) * self.padding.size
-        if escape and not self.shape.order and group.margins.any():
-            start = self.shape.measure(points_of(self.group, self.nodes[:1]))[0][0] - self.padding
-            within = (start < 1e-4 * group.margins) & (start > -group.margins)
-            self.padding = self.padding + np.where(within, np.maximum(start - 1e-4 * group.margins, -group.margins), 0)
+        self.escape = escape and not self.shape.order and bool(group.margins.any())
 
     def run(self) -> Least:
         """Search the whole motion."""
@@ -132,9 +129,11 @@ class Search:
         shape, names = self.shape, self.group.names
         if not (coarse and shape.rough):
             values, gradients = shape.measure(points)
+            self._ease(values[0, 0] if rows.ndim == 2 and rows[0, 0] == 0 else None)
             self.least.see(values - self.padding, rows, names)
             return values, gradients
         values, gradients = shape.linearize(points)
+        self._ease(None)
         clearances = values - self.padding
         if self.ceiling is None and clearances.min() >= 0:
             self.least.see(clearances, rows, names)
@@ -142,6 +141,14 @@ class Search:
             worst = (*np.unravel_index(lowest(clearances).argmin(), rows.shape), None)
             self.least.see(shape.measure(points[worst])[0] - self.padding, rows[worst], names)
         return values, gradients
+
+    def _ease(self, start: Array | None) -> None:
+        """Before the first clearance is taken, allow for the `escape`. `start` is the first node's distances."""
+        if self.escape:
+            start = self.shape.measure(points_of(self.group, self.nodes[:1]))[0][0] if start is None else start
+            start, margins, self.escape = start - self.padding, self.group.margins, False
+            within = (start < 1e-4 * margins) & (start > -margins)
+            self.padding = self.padding + np.where(within, np.maximum(start - 1e-4 * margins, -margins), 0)
 
     def _blur(self, nodes: Array, points: Array) -> Array:
         self.blur = np.maximum(self.blur, blur(self.group, nodes, points))

@@ -10,7 +10,7 @@ from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
 from handrail.tasks import TASKS
 
-SPEED_TABLES = ("planner", "barrier", "check", "start", "guard", "clouds", "arm")
+SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "guard", "chunks", "clouds", "arm")
 
 
 class Parser(argparse.ArgumentParser):

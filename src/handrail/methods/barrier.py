@@ -6,6 +6,7 @@ that meets `grad h . u >= floor(h)` for every constraint, with h and its gradien
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
@@ -15,9 +16,7 @@ from handrail.arrays import (
     at_least,
     at_most,
     axis_major,
-    block_size,
     dot,
-    joined,
     largest,
     library,
     norm,
@@ -58,11 +57,8 @@ class Robust(Method):
     def _filtered(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
         space, proposed = problem.space, axis_major(proposed)
         before, after = space.states(axis_major(sample)), space.states(proposed)
-        size = max(1, block_size(before) // (before.shape[1] * len(problem.orders)))
-        shifts = [
-            self._shift(before[i : i + size], after[i : i + size], step, problem) for i in range(0, len(before), size)
-        ]
-        return space.shifted(proposed, problem.spread(joined(shifts, 0)))
+        shift = problem.blockwise(partial(self._shift, step=step, problem=problem), before, after)
+        return space.shifted(proposed, problem.spread(shift))
 
     def _shift(self, before: Values, after: Values, step: Step, problem: Problem) -> Values:
         scale = problem.freedom(before)

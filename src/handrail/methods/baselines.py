@@ -22,15 +22,15 @@ class Truncate(Method):
 
     @quickest
     def _projected(self, result: Values, problem: Problem) -> Values:
-        space = problem.space
-        for _ in range(self.rounds if problem.columns else 0):
-            states = space.states(result)
+        def newton(states: Values) -> Values:
             margins, gradients = problem.linearize(states, problem.clock(states))
-            wanted = -margins * ~problem.frozen(states)
-            if not recording() and not (wanted > 0).any():
+            return solve(gradients * (problem.freedom(states) != 0)[:, None], -margins * ~problem.frozen(states)).u
+
+        for _ in range(self.rounds if problem.columns else 0):
+            shift = problem.blockwise(newton, problem.space.states(result))
+            if not recording() and not shift.any():
                 break
-            free = problem.freedom(states) != 0
-            result = space.shifted(result, problem.spread(solve(gradients * free[:, None], wanted).u))
+            result = problem.space.shifted(result, problem.spread(shift))
         return result
 
 
@@ -51,14 +51,15 @@ class CostGradient(Method):
 
     @quickest
     def _pushed(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
+        def score(states: Values) -> Values:
+            (margins, gradients), freedom = problem.linearize(states, problem.clock(states)), problem.freedom(states)
+            return (unit(gradients * freedom[:, None]) * (margins < self.within)[..., None]).sum(-2) * freedom
+
         space, move = problem.space, step.transition
-        states = space.states(sample)
-        margins, gradients = problem.linearize(states, problem.clock(states))
-        freedom = problem.freedom(states)
-        directions = unit(gradients * freedom[:, None])
-        score = (directions * (margins < self.within)[..., None]).sum(-2)
         gain = move.variance or min(move.clean_gain * move.source.noise**2 / max(move.source.signal, 1e-9), 1.0)
-        return space.shifted(proposed, problem.spread(self.scale * gain * score * freedom))
+        return space.shifted(
+            proposed, problem.spread(self.scale * gain * problem.blockwise(score, space.states(sample)))
+        )
 
 
 @dataclass(frozen=True)

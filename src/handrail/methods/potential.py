@@ -1,6 +1,8 @@
 """Potential-field classifier guidance (Lin), and its two rivals: the same without the gate, and cost guidance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -49,20 +51,21 @@ class PotentialField(Method):
         if validate.number("floor", self.floor, 0, strict=True) >= 1:
             raise InputError(f"floor is a share of the reach, and must be below 1, not {self.floor}")
 
-    @quickest
     def score(self, sample: Values, problem: Problem) -> Values:
         """α(U) F, which is half the gradient of log p(no collision), with respect to the sample's named columns."""
-        margins, gradients, movable = _linearize(sample, problem)
-        xp, reach = library(margins), self.reach or _reach(problem, margins)
+        return _gradient(sample, problem, partial(self._forces, problem=problem))
+
+    def _forces(self, margins: Values, problem: Problem) -> Values:
+        reach = self.reach or _reach(problem, margins)
         eta = self.eta or reach**2
         inverse = 1 / at_least(margins, self.floor * reach)
         excess = (inverse - 1 / reach) * (margins < reach)
-        force = _pull_back(eta * excess * inverse**2, gradients, movable, problem)
+        forces = eta * excess * inverse**2
         if not self.gated:
-            return force
+            return forces
         highest = excess.shape[1] * excess.shape[2] * eta / 2 * ((1 / self.floor - 1) / reach) ** 2
         twice = eta * (excess**2).sum((1, 2))[:, None, None]
-        return force / (1 + xp.exp((highest if isinstance(self.C, str) else self.C) - twice))
+        return forces / (1 + library(margins).exp((highest if isinstance(self.C, str) else self.C) - twice))
 
     def step(self, step: Step, problem: Problem) -> Tensor:
         if not (problem := _obstacles(problem)).groups:
@@ -95,21 +98,17 @@ class CostGuidance(Method):
             raise InputError("cost guidance differentiates the network, which this host cannot call")
         if not (problem := _obstacles(problem)).groups:
             return step.proposed
-        descent, movable = self._descent(step.clean, problem)
+        descent = _gradient(step.clean, problem, partial(self._slopes, problem=problem))
         if descent.device.type == "cpu" and not recording() and not descent.any():
             return step.proposed
         denoise, space = step.denoise, problem.space
         with torch.inference_mode(False), torch.no_grad():  # in inference mode, torch 2.10's gradient is silently zero
             through = torch.func.grad(lambda sample: (space.named(denoise(sample)) * descent).sum())(step.sample)
-        return space.added(step.proposed, self.scale * space.named(through).detach() * movable)
+        return space.added(step.proposed, self.scale * space.named(through).detach() * space.movable(descent))
 
-    @quickest
-    def _descent(self, clean: Values, problem: Problem) -> tuple[Values, Values]:
-        """−∇D, and the mask of what may move."""
-        margins, gradients, movable = _linearize(clean, problem)
+    def _slopes(self, margins: Values, problem: Problem) -> Values:
         unit = _reach(problem, margins)
-        weights = cast(margins < (self.reach or unit), margins) * (REACH / unit)
-        return _pull_back(weights, gradients, movable, problem), movable
+        return cast(margins < (self.reach or unit), margins) * (REACH / unit)
 
 
 def score_gain(transition: Transition) -> float:
@@ -136,21 +135,27 @@ def _reach(problem: Problem, like: Values) -> Values:
     return REACH * (largest + (largest == 0))
 
 
-def _linearize(sample: Values, problem: Problem) -> tuple[Values, Values, Values]:
-    """The margins and gradients of the rows that are not past, and the mask of what may move."""
+@quickest
+def _gradient(sample: Values, problem: Problem, weigh: Callable[[Values], Values]) -> Values:
+    """The gradient of `sum(weights * margins)` over the rows that are not past, by the sample's named columns.
+
+    The weights are `weigh(margins)`, and are held.
+    """
     space = problem.space
-    times = problem.clock(states := space.states(sample))
-    ahead = states[:, space.first :], None if times is None else times[space.first :]
-    return *problem.linearize(*ahead), space.movable(states)
 
+    def by_state(states: Values) -> Values:
+        times, total, start = problem.clock(states), 0.0, 0
+        margins, gradients = problem.linearize(
+            states[:, space.first :], None if times is None else times[space.first :]
+        )
+        weights = weigh(margins)
+        for group in problem.groups:
+            own = slice(start, start := start + group.padding.size)
+            terms = dot(gradients[..., own, :].mT, weights[..., None, own])
+            for _ in range(group.shape.order):  # a rate's gradient is at its last row; those before get differences
+                terms = terms - padded(terms[:, 1:], -2, 0, 1)
+            total = total + terms
+        return padded(total, -2, space.first)
 
-def _pull_back(weights: Values, gradients: Values, movable: Values, problem: Problem) -> Values:
-    """The gradient of `sum(weights * margins)`, the weights held, with respect to the sample's named columns."""
-    total, start = 0.0, 0
-    for group in problem.groups:
-        own = slice(start, start := start + group.padding.size)
-        terms = dot(gradients[..., own, :].mT, weights[..., None, own])
-        for _ in range(group.shape.order):  # a rate's gradient is given at its last row; those before get differences
-            terms = terms - padded(terms[:, 1:], -2, 0, 1)
-        total = total + terms
-    return problem.space.pull_back(problem.spread(padded(total, -2, problem.space.first))) * movable
+    states = space.states(sample)
+    return space.pull_back(problem.spread(problem.blockwise(by_state, states))) * space.movable(states)

@@ -96,75 +96,77 @@ def _any_rows(xp: Any, a: Values, b: Values, soft: float, precision: float) -> t
     squares = dot(a, a) + soft
     scale = 1 / xp.sqrt(squares)
     distances, status = b * scale, xp.zeros(len(b), dtype=xp.int8, device=b.device)
-    if recording() or not (squares.min() >= 1e-200 and squares.max() + distances.max() < math.inf):
+    if recording() or not (squares.min() >= 1e-200 and squares.max() + abs(distances).max() < math.inf):
         broken, zero = ~((squares < math.inf) & (b < math.inf)), squares < 1e-200
         status = xp.where((zero & (b > 0)).any(-1), int(Status.ZERO_ROW), status)
         status = xp.where(broken.any(-1), int(Status.NOT_FINITE), status)
-        absent = broken | zero
+        absent = broken | zero | (b == -math.inf)
         a, scale = xp.where(absent[..., None], 0.0, a), xp.where(absent, 1.0, scale)
-        distances = xp.where(absent, -math.inf, distances)
-    u, ended = _active_set(xp, a, scale, distances, soft, precision)
+        distances = xp.where(absent, -1.0, distances)
+    table = xp.empty((len(b), a.shape[2] + 2, b.shape[1]), dtype=b.dtype, device=b.device)
+    table[:, :-2], table[:, -2], table[:, -1] = a.mT * scale[:, None], distances, soft and soft * scale**2
+    u, ended = _active_set(xp, table, precision)
     return u, xp.maximum(status, ended)
 
 
-def _active_set(xp: Any, a: Values, scale: Values, b: Values, soft: float, precision: float) -> tuple[Values, Values]:
-    """The answers for the unit rows `a * scale` and their bounds `b`, and how each problem ended.
+def _active_set(xp: Any, table: Values, precision: float) -> tuple[Values, Values]:
+    """The answers and how each problem ended. A column of `table` is a unit row, its bound and its softness.
 
     Each round takes in the most violated row, and moves the multipliers towards those that make the rows in hand
     tight. If one reaches 0 on the way, the move stops, its row leaves, and the next round takes in none.
-    Finished problems drop out or, when recording, stand still.
+    Finished problems drop out or, when recording, stand still. A slot that is not used repeats a row that is.
     """
-    blind, alive = recording(), xp.arange(len(b), device=b.device)
-    answers, status = xp.zeros_like(a[:, 0]), xp.zeros(len(b), dtype=xp.int8, device=b.device)
-    each, held = alive[:, None], b.argmax(-1)[:, None]
-    normals, forces = a[each, held] * scale[each, held][..., None], at_least(b[each, held], 0.0)
+    blind, count, alive = recording(), table.shape[2], xp.arange(len(table), device=table.device)
+    answers, status = xp.zeros_like(table[:, :-2, 0]), xp.zeros(len(table), dtype=xp.int8, device=table.device)
+    each, held = alive[:, None], table[:, -2].argmax(-1)[:, None]
+    slots = table[each, :, held]
+    forces = at_least(slots[..., -2], 0.0)
     used, settled, ridge = forces > 0, each >= 0, xp.full_like(forces, RIDGE)
-    for left in range(min(3 * b.shape[1], RECORDED_ROUNDS) if blind else 20 + 10 * b.shape[1], -1, -1):
-        u = dot(normals.mT, forces[:, None])
-        short = b - dot(a, u[:, None]) * scale
-        short[each, held] = 0.0  # a slot that is not used repeats a row that is
-        worst = short.argmax(-1)[:, None]
-        joins = settled & (short[each, worst] > precision * norm(u)[:, None])
-        going = (joins | ~settled)[:, 0]
-        busy = len(going) if blind else int(xp.count_nonzero(going))
-        if not left or 2 * busy <= len(going) - FEW * bool(busy):
-            answers[alive] = u
-            ended = xp.where(going, int(Status.UNFINISHED), (ridge[:, 0] > RIDGE) * int(Status.CONTRADICTORY))
-            status[alive] = cast(ended, status)
-            if not (left and busy):
-                break
-            state = alive, a, scale, b, held, forces, used, ridge, worst, joins
-            alive, a, scale, b, held, forces, used, ridge, worst, joins = (x[going] for x in state)
-            each = each[:busy]
-        held, forces, used = _taken_in(xp, held, forces, used, worst, joins, b.shape[1] if blind else None)
-        sizes = scale[each, held] * used
-        normals, wanted = a[each, held] * sizes[..., None], xp.where(used, b[each, held], 0.0)
-        gram = normals @ normals.mT
-        gram.reshape(len(gram), -1)[:, :: held.shape[1] + 1] += soft * sizes**2 + ridge if soft else ridge
-        target = solved(gram, wanted)
-        settled = least(target)[:, None] >= 0
-        if blind or not settled.all():
-            shares = xp.where(target < 0, forces / (forces - target), 1.0)
-            share = least(shares)[:, None]
-            target = (forces + share * (target - forces)) * (settled | (shares > share))
-        forces, used = target, target > 0
-        held = xp.where(used, held, held[each, forces.argmax(-1)[:, None]])
-        wedged = dot(forces, DEPENDENT * forces - wanted)[:, None] > 0
+    for left in range(min(3 * count, RECORDED_ROUNDS) if blind else 20 + 10 * count, -1, -1):
+        sums = forces[:, None] @ slots
+        wedged = DEPENDENT * dot(forces, forces)[:, None] > sums[..., -2]
         if blind or wedged.any():
             forces, ridge = xp.where(wedged, forces * (RIDGE / COMPROMISE), forces), xp.where(wedged, COMPROMISE, ridge)
             settled = settled & ~wedged
+        sums[..., -2] = -1
+        u, slack = sums[:, 0, :-2], (sums[..., :-1] @ table[:, :-1])[:, 0]
+        slack[each, held] = 0.0
+        worst = slack.argmin(-1)[:, None]
+        joins = settled & (slack[each, worst] < -precision * norm(u)[:, None])
+        going = (joins == settled)[:, 0]
+        busy = len(going) if blind else int(xp.count_nonzero(going))
+        if not left or 2 * busy <= len(going) - FEW * bool(busy):
+            ended = xp.where(going, int(Status.UNFINISHED), (ridge[:, 0] > RIDGE) * int(Status.CONTRADICTORY))
+            answers[alive], status[alive] = u, cast(ended, status)
+            if not (left and busy):
+                break
+            state = alive, table, held, forces, used, ridge, worst, joins
+            (alive, table, held, forces, used, ridge, worst, joins), each = (x[going] for x in state), each[:busy]
+        if held.shape[1] > (count if blind else FEW):
+            order = (-forces).argsort(-1)[:, : count if blind else int(used.sum(-1).max())]
+            held, forces, used = (along(x, order, 1) for x in (held, forces, used))
+        held = xp.concatenate([held, xp.where(joins, worst, held[:, :1])], 1)
+        forces, used = xp.concatenate([forces, 0 * ridge], 1), xp.concatenate([used, joins], 1)
+        slots = table[each, :, held] * used[..., None]
+        forces, settled = _towards(xp, forces, _tight(slots, ridge), blind)
+        used = forces > 0
+        if blind or not settled.all():
+            held = xp.where(used, held, held[each, forces.argmax(-1)[:, None]])
     return answers, status
 
 
-def _taken_in(
-    xp: Any, held: Values, forces: Values, used: Values, row: Values, joins: Values, most: int | None
-) -> tuple[Values, Values, Values]:
-    """The slots with one more, for `row` where it `joins`. Past a few, those that no problem uses are dropped."""
-    if held.shape[1] > (FEW if most is None else most):
-        order = (-forces).argsort(-1)[:, : int(used.sum(-1).max()) if most is None else most]
-        held, forces, used = (along(x, order, 1) for x in (held, forces, used))
-    return (
-        xp.concatenate([held, row], 1),
-        xp.concatenate([forces, 0 * forces[:, :1]], 1),
-        xp.concatenate([used, joins], 1),
-    )
+def _tight(slots: Values, ridge: Values) -> Values:
+    """The multipliers (problem, slot) at which every row in hand holds exactly."""
+    gram = slots[..., :-2] @ slots[..., :-2].mT
+    gram.reshape(len(gram), -1)[:, :: gram.shape[1] + 1] += slots[..., -1] + ridge
+    return solved(gram, slots[..., -2])
+
+
+def _towards(xp: Any, forces: Values, target: Values, blind: bool) -> tuple[Values, Values]:
+    """As far towards `target` as no multiplier turns negative, and whether that is all the way."""
+    settled = least(target)[:, None] >= 0
+    if not blind and settled.all():
+        return target, settled
+    shares = xp.where(target < 0, forces / (forces - target), 1.0)
+    share = least(shares)[:, None]
+    return (forces + share * (target - forces)) * (settled | (shares > share)), settled
