@@ -61,6 +61,7 @@ def caught(file, old, new):
 
 
 if __name__ == "__main__":
+    assert not caught("binding.py", "", ""), "the tests fail with nothing broken"
     missed = 0
     for name in sys.argv[1:] or BREAKS:
         found = caught(*BREAKS[name])

@@ -21,6 +21,7 @@ from handrail import (
     Scene,
     Space,
     Speed,
+    Step,
     check,
     get_method,
 )
