@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from handrail.checking import Report, check
     from handrail.clouds import Cloud
     from handrail.constraints import Acceleration, Ball, Box, Constraint, Function, Grid, HalfSpace, Limit, Speed
+    from handrail.dispatch import rehearsal
     from handrail.drive import Drive
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
@@ -35,6 +36,7 @@ _HOMES = {
     "checking": "Report check",
     "clouds": "Cloud",
     "constraints": "Acceleration Ball Box Constraint Function Grid HalfSpace Limit Speed",
+    "dispatch": "rehearsal",
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "hosts.guard": "guard",

@@ -37,6 +37,10 @@ class Group:
     track: Track | None = None
     """How the members move."""
 
+    def __post_init__(self) -> None:
+        self.entries = len(self.padding) * len(self.names)
+        """The number of (sphere, member) pairs."""
+
     @property
     def timed(self) -> bool:
         """Whether it needs the rows' times."""

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -11,14 +12,27 @@ import numpy as np
 from handrail.arrays import NUMPY
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_REHEARSING = ContextVar("rehearsing", default=False)
 
 
 def recording() -> bool:
-    """True under `torch.compile` and while a CUDA graph is captured. Shortcuts that read values are skipped then."""
+    """True under `torch.compile`, while a CUDA graph is captured, and in a rehearsal. No value may be read then."""
     torch: Any = sys.modules.get("torch")
     return hasattr(torch, "compile") and (
-        torch.compiler.is_compiling() or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+        torch.compiler.is_compiling()
+        or _REHEARSING.get()
+        or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
     )
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Within it, steps make the calls that they make when recorded. Warm up in it before capturing a CUDA graph."""
+    token = _REHEARSING.set(True)
+    try:
+        yield
+    finally:
+        _REHEARSING.reset(token)
 
 
 def quickest(function: Function) -> Function:

@@ -54,7 +54,7 @@ class Problem:
         """The margins of the constraints that have an entry among those (entry,) that are `kept`."""
         groups, start = [], 0
         for group in self.groups:
-            members = kept[start : (start := start + group.padding.size)].reshape(group.padding.shape).any(0)
+            members = kept[start : (start := start + group.entries)].reshape(group.padding.shape).any(0)
             if members.any():
                 groups.append(group if members.all() else group.only(np.flatnonzero(members)))
         return self._with(groups)
@@ -156,7 +156,7 @@ class Problem:
 
 
 def _orders(groups: list[Group]) -> list[int]:
-    return [*chain.from_iterable([group.shape.order] * group.padding.size for group in groups)]
+    return [*chain.from_iterable([group.shape.order] * group.entries for group in groups)]
 
 
 def _entries(values: Values) -> Values:

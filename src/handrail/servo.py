@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -73,12 +72,8 @@ class ServoSpace(Space):
     velocity: Values
     """Shaped as `current`."""
 
-    @cached_property
-    def _velocity(self) -> Constants:
-        return Constants(self.velocity)
-
     def _inputs(self, actions: Values) -> Values:
-        state = joined([*self._current.like(actions), *self._velocity.like(actions)], -1)
+        state = joined([self._like("current", actions), self._like("velocity", actions)], -1)
         return self.servo.inputs(state, super().absolute(actions)[:, self.first :])
 
     def _ends(self, like: Values) -> Values:

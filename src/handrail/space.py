@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from torch import Tensor
 
@@ -50,15 +49,12 @@ class Space:
 
     def __setattr__(self, name: str, value: object) -> None:
         vars(self)[name] = value
-        vars(self).pop(f"_{name}", None)  # its casts
+        if name in ("current", "pinned", "velocity"):
+            vars(self)[f"_{name}"] = Constants(value)
 
-    @cached_property
-    def _current(self) -> Constants:
-        return Constants(self.current)
-
-    @cached_property
-    def _pinned(self) -> Constants:
-        return Constants(self.pinned)
+    def _like(self, name: str, values: Values) -> Values:
+        """One of its tensors, cast once to compute with `values`."""
+        return getattr(self, f"_{name}").like(values)[0]
 
     @property
     def first(self) -> int:
@@ -84,7 +80,7 @@ class Space:
             return actions
         if self.actions == "delta":
             actions = padded(actions[:, self.first :].cumsum(1), -2, self.first)
-        return actions + self._current.like(actions)[0][..., None, :]
+        return actions + self._like("current", actions)[..., None, :]
 
     def shifted(self, sample: Values, shift: Values) -> Values:
         """`sample` with its states moved by `shift` (batch, time, channel). Entries that need not change do not."""
@@ -106,7 +102,7 @@ class Space:
     def movable(self, like: Values) -> Values:
         """(time, channel): 1 where a method may move the states `like`, and 0 at pinned entries and past rows."""
         free = padded(zeros((like.shape[1] - self.first, len(self.channels)), like) + 1, -2, self.first)
-        return free if self.pinned is None else free * ~self._pinned.like(like)[0]
+        return free if self.pinned is None else free * ~self._like("pinned", like)
 
     def times(self, like: Values) -> Values | None:
         """The time of each row of the samples or states `like`."""
@@ -125,7 +121,7 @@ class Space:
         rows = states[:, self.first :] if ahead else states[:, self.window]
         if self.current is not None:
             rows = padded(rows, -2, 1)
-            rows[:, 0] = self._current.like(rows)[0]
+            rows[:, 0] = self._like("current", rows)
         return rows, self._clock(rows, 0)
 
     def executed(self, actions: Values, ahead: bool = False) -> tuple[Values, Values | None]:

@@ -64,11 +64,11 @@ class OnDevice(TorchDispatchMode):
 
 def never_waits(job, monkeypatch):
     """Run `job` as a CUDA graph is made: once to warm up, and then with no traffic between host and device."""
-    monkeypatch.setattr(torch.compiler, "_is_compiling_flag", True)
     monkeypatch.setattr("handrail.methods.qp.RECORDED_ROUNDS", 1)  # every round is the same code
-    job()
-    with OnDevice():
-        return job()
+    with h.rehearsal():
+        job()
+        with OnDevice():
+            return job()
 
 
 @pytest.mark.parametrize("name", STEERING)
@@ -93,13 +93,33 @@ def test_nor_does_a_step_for_an_arm(name, servo, monkeypatch):
     assert never_waits(lambda: method.step(step, problem), monkeypatch).dtype == torch.bfloat16
 
 
-@pytest.mark.parametrize("name", ["ros", "cg", "apf"])
-def test_a_guided_step_compiles_as_one_graph(name):
-    step, noisy = stepper(name, "cpu", h.Scene.from_dict(published(walls=True)))
-    expected = step(noisy)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+@pytest.mark.parametrize("name", ["ros", "tvs", "cg", "apf"])
+def test_compiled_steps_are_a_few_whole_graphs_for_any_scene(name, device):
+    graphs, model = [], h.Model.load("maze-large").to(device)
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
     torch._dynamo.reset()
-    compiled = torch.compile(step, fullgraph=True, backend="eager")
-    torch.testing.assert_close(compiled(noisy), expected, atol=1e-3, rtol=1e-3)
+    model.compile(fullgraph=True, backend="eager")
+    method = h.get_method(name).compiled(fullgraph=True, backend=backend)
+    for center in ([4.5, 5.3], [2.8, 3.8]):
+        scene = h.Scene([h.Ball(center, 0.4)], start=[0.95, 2.94], goal=[7, 9], task="maze-large", walls=False)
+        plans = [h.Planner(model, own, 12).plan(scene).trajectory.rows for own in (method, name)]
+        torch.testing.assert_close(*plans, atol=1e-2, rtol=0)
+    assert 1 <= len(graphs) <= 3
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_a_model_of_another_precision_plans_safely(dtype):
+    scene = h.Scene.from_dict(published(walls=True))
+    model, time = h.Model.load("maze-large"), torch.tensor([250])
+    noisy = torch.randn(1, 384, 6, generator=torch.Generator().manual_seed(0))
+    expected = model(noisy, time)
+    assert (model.to(dtype)(noisy, time) - expected).abs().mean() < 0.05
+    assert h.check(scene, h.Planner(model).plan(scene).trajectory).safe
 
 
 @pytest.mark.parametrize("name", ["ros", "res", "finite-time", "truncate", "cg", "apf"])
@@ -115,7 +135,8 @@ def test_torch_and_numpy_take_the_same_step(name, monkeypatch):
 def test_a_step_on_cuda_matches_the_cpu_and_is_captured_in_a_graph(name):
     scene = h.Scene.from_dict(published(walls=True))
     (on_cpu, noisy), (step, on_gpu) = stepper(name, "cpu", scene), stepper(name, "cuda", scene)
-    expected = step(on_gpu)
+    with h.rehearsal():
+        expected = step(on_gpu)
     assert (expected.cpu() - on_cpu(noisy)).abs().median() < 1e-3
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

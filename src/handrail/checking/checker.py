@@ -63,7 +63,7 @@ class Checker:
     def many(self, motions: Values, times: Values | None = None, escape: bool = False) -> list[Report]:
         """The verdicts, not `exact`, on `motions` (motion, row, channel). What one look at all proves is done."""
         motions, reports = host(motions), {}
-        largest = max((group.padding.size for group in self.groups), default=0)
+        largest = max((group.entries for group in self.groups), default=0)
         if len(motions) > 1 and 2 < motions.shape[1] <= 4 * MANY / max(largest, 1) and not self._fault():
             alive = np.flatnonzero(np.abs(motions).max((1, 2)) <= validate.LARGEST)
             nodes = nodes_of(motions[alive], None if times is None else host(times))

@@ -11,7 +11,7 @@ from handrail.checking.lines import BLOCK, blur, floors, lowest, points_of, rate
 def screen(group: Group, nodes: Array) -> list[Least]:
     """What its nodes alone show of each motion (motion, row, column). A negative bound settles nothing."""
     nodes, found = with_turns(group, nodes), []
-    step = max(1, BLOCK // (nodes.shape[1] * group.padding.size))
+    step = max(1, BLOCK // (nodes.shape[1] * group.entries))
     for start in range(0, len(nodes), step):
         clearances, rows, bounds = _look(group, nodes[start : start + step])
         each, node = np.arange(len(rows)), lowest(clearances).argmin(1)

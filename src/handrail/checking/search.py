@@ -36,7 +36,7 @@ class Search:
     def __init__(self, group: Group, nodes: Array, escape: bool, ceiling: float | None) -> None:
         self.group, self.shape, self.padding, self.nodes = group, group.shape, group.padding, with_turns(group, nodes)
         self.least, self.ceiling, self.blur = Least(name=group.names[0]), ceiling, 0 * group.padding
-        self.spare = PRECISION_BUDGET + 8 * len(nodes) * self.padding.size
+        self.spare = PRECISION_BUDGET + 8 * len(nodes) * self.group.entries
         self.escape = escape and not self.shape.order and bool(group.margins.any())
 
     def run(self) -> Least:
@@ -51,10 +51,10 @@ class Search:
             return least
         runs = (nodes if len(nodes) > 1 else nodes[[0, 0]])[None]
         for length in STRETCHES if self.shape.lipschitz is not None else ():
-            many = runs[..., 0].size * self.padding.size > MANY and runs.shape[1] > (length > 8) * 2 * length
+            many = runs[..., 0].size * self.group.entries > MANY and runs.shape[1] > (length > 8) * 2 * length
             if many and not len(runs := self._near(_stretches(runs, length))):
                 return least
-        runs = _stretches(runs, max(1, BLOCK // self.padding.size))
+        runs = _stretches(runs, max(1, BLOCK // self.group.entries))
         for done in range(ROUNDS + 1):
             blocks = self._blocks(*runs.shape[:2])
             bounds = np.concatenate([self._bound(runs[block], not done) for block in blocks])
@@ -64,14 +64,14 @@ class Search:
             if not len(run):
                 return least
             start, end = runs[run, line, None], runs[run, line + 1, None]
-            runs = start + _SHARES[SPLITS[len(run) * self.padding.size * SPLITS[1] <= FEW]] * (end - start)
+            runs = start + _SHARES[SPLITS[len(run) * self.group.entries * SPLITS[1] <= FEW]] * (end - start)
             runs[:, -1:] = end
-            self.spare -= runs[..., 0].size * self.padding.size
+            self.spare -= runs[..., 0].size * self.group.entries
         least.prove(bounds)
         return least
 
     def _blocks(self, runs: int, nodes: int) -> Iterator[slice]:
-        step = max(1, BLOCK // (nodes * self.padding.size))
+        step = max(1, BLOCK // (nodes * self.group.entries))
         return (slice(start, start + step) for start in range(0, runs, step))
 
     def _enough(self) -> float:
@@ -109,7 +109,7 @@ class Search:
 
     def _open(self, bounds: Array) -> tuple[Array, ...]:
         """The indices of the lines to split next. The bounds of the others become final."""
-        least, flat, cost = self.least, bounds.ravel(), (SPLITS[0] + 1) * self.padding.size
+        least, flat, cost = self.least, bounds.ravel(), (SPLITS[0] + 1) * self.group.entries
         chosen = flat < self._enough()
         if np.count_nonzero(chosen) > (most := max(self.spare, 0) // (2 * cost)):
             chosen[flat.argsort()[most:]] = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from handrail.arrays import Array, Constants, Values, host, is_tensor, library, 
 from handrail.errors import InputError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Track:
     """A displacement that is linear between knots. It rests before the first and after the last, unless `endless`."""
 
@@ -20,6 +19,10 @@ class Track:
     offsets: Array
     """(knot, dimension) or, in a stack, (knot, member, dimension)."""
     endless: bool = False
+
+    def __post_init__(self) -> None:
+        self._velocities = (self.offsets[1:] - self.offsets[:-1]) / self._wide(self.times[1:] - self.times[:-1])
+        self._constants = Constants(self.times[1:-1], self.times, self.offsets, self._velocities)
 
     @classmethod
     def of(cls, velocity: Any, track: Any, dimension: int | None, center: Any) -> "Track | None":
@@ -56,14 +59,6 @@ class Track:
 
     def _wide(self, values: Values) -> Values:
         return values[..., None, None] if self.offsets.ndim > 2 else values[..., None]
-
-    @cached_property
-    def _velocities(self) -> Array:
-        return np.diff(self.offsets, axis=0) / self._wide(np.diff(self.times))
-
-    @cached_property
-    def _constants(self) -> Constants:
-        return Constants(self.times[1:-1], self.times, self.offsets, self._velocities)
 
     def magnitude(self, times: Array) -> float:
         """The size of the numbers from which the displacements at `times` are computed."""

@@ -105,7 +105,7 @@ class TimeVarying(Robust):
 
     def gamma(self, index: int) -> float:
         """The allowance before step `index`; -1 is the final sample."""
-        rise, end = (1 / (1 + math.exp(self.middle - i)) for i in (index, -1))
+        rise, end = (1 / (1 + math.e ** (self.middle - i)) for i in (index, -1))
         return self.depth * (rise - end) / (1 - end)
 
     def floor(self, h: Values, step: Step) -> Values:

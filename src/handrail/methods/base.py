@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -48,3 +48,9 @@ class Method:
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
         """The final sample. The host checks it afterwards."""
         return sample
+
+    def compiled(self, **options: Any) -> "Method":
+        """This method with its steps under `torch.compile`, which takes the `options`."""
+        from handrail.methods.compiled import Compiled
+
+        return Compiled(self, **options)

@@ -60,7 +60,7 @@ class Course:
         self.shapes = problem.only([i for i, group in enumerate(problem.groups) if not group.shape.order])
         self.rates = problem.only([i for i, group in enumerate(problem.groups) if group.shape.order])
         groups = self.shapes.groups
-        self.owner = np.repeat(np.arange(len(groups)), [group.padding.size for group in groups])
+        self.owner = np.repeat(np.arange(len(groups)), [group.entries for group in groups])
         """The group of each entry."""
         self.linear = np.array([is_linear(group) for group in groups], bool)[self.owner]
         self.rooms = room * np.where(self.linear, LINEAR_ROOM, 1.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,6 +43,10 @@ class Path(Method):
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
         reports = problem.check(sample, ahead=True)
         return self.repair(sample, problem, [index for index, report in enumerate(reports) if not report.safe])
+
+    def compiled(self, **options: Any) -> Method:
+        """It does its work once, on the CPU and after the loop, so there is nothing to compile."""
+        return self
 
     def repair(self, sample: Tensor, problem: Problem, unsafe: Sequence[int]) -> Tensor:
         """`finish`, for a caller who already knows which members of the batch are `unsafe`."""

@@ -150,7 +150,7 @@ def _gradient(sample: Values, problem: Problem, weigh: Callable[[Values], Values
         )
         weights = weigh(margins)
         for group in problem.groups:
-            own = slice(start, start := start + group.padding.size)
+            own = slice(start, start := start + group.entries)
             terms = dot(gradients[..., own, :].mT, weights[..., None, own])
             for _ in range(group.shape.order):  # a rate's gradient is at its last row; those before get differences
                 terms = terms - padded(terms[:, 1:], -2, 0, 1)

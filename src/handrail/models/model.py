@@ -84,8 +84,9 @@ class Model(nn.Module):
 
     def forward(self, sample: Tensor, time: Tensor) -> Tensor:
         """The clean estimate of `sample` (batch, horizon, channel) at the steps `time` (batch,)."""
-        condition = sample.flatten(1)[:, self.known] if self.config.network.get("condition") else None
-        return self.network(sample, time, condition)
+        own = sample.to(next(self.parameters()).dtype)
+        condition = own.flatten(1)[:, self.known] if self.config.network.get("condition") else None
+        return self.network(own, time, condition).to(sample.dtype)
 
     @cached_property
     def levels(self) -> list[Level]:

@@ -85,7 +85,7 @@ class Layer:
 def _reach(group: Group, distance: float, seconds: float) -> Array:
     """The most that each of the group's margins can change within a distance and a time."""
     if group.shape.lipschitz is None or group.linkage is not None or group.clock is not None:
-        return np.full(group.padding.size, math.inf)
+        return np.full(group.entries, math.inf)
     moved = np.zeros(len(group.names)) if group.track is None else seconds * group.track.speed
     return group.shape.lipschitz * (distance + moved)
 

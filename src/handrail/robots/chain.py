@@ -1,7 +1,5 @@
 """Batched, differentiable kinematics of a tree of joints, and bounds on how its points can move."""
 
-from functools import cached_property
-
 import numpy as np
 
 from handrail.arrays import Array, Constants, Values, library
@@ -68,13 +66,13 @@ class Points:
         self.moves = chain.moves[self.bodies]
         """(point, joint)"""
         self._constants = Constants(picker.reshape(-1, count))
+        self._motions = self._joint_constants()
 
     def at(self, frames: Values) -> Values:
         """Where they are, (pose, point, 3)."""
         return _columns(frames, self._constants.like(frames)[0]).mT
 
-    @cached_property
-    def _motions(self) -> Constants:
+    def _joint_constants(self) -> Constants:
         """What `jacobian` picks from the frames: each joint's axis and its place, and what each channel drives."""
         chain, count = self.chain, len(self.chain.joints)
         picker = np.zeros((count + 1, 4, 3, count))
