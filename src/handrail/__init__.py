@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from handrail.space import Space
     from handrail.trajectory import Trajectory
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load at first use, so that the command line starts without torch.
 _HOMES = {
