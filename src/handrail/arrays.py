@@ -6,6 +6,7 @@ here imports torch: whoever has a tensor has done that.
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +42,13 @@ def host(values: Any, dtype: Any = np.float64) -> Array:
     return np.asarray(values, dtype)
 
 
+def real(values: Values) -> Values:
+    """Whole numbers as float64, and others as they are."""
+    if isinstance(values, NUMPY):
+        return values if values.dtype.kind == "f" else values.astype(np.float64)
+    return values if values.is_floating_point() else values.double()
+
+
 def cast(values: Any, like: Values, dtype: Any = None) -> Values:
     """`values` in the library and on the device of `like`, and in its dtype unless another is given."""
     dtype = like.dtype if dtype is None else dtype
@@ -50,12 +58,17 @@ def cast(values: Any, like: Values, dtype: Any = None) -> Values:
 
 
 def kept(values: Values, like: Values) -> Values:
-    """The same for a constant, which may outlive inference mode. Whole numbers and flags stay what they are."""
+    """The same for a constant, which may outlive inference mode or a `torch.func` transform.
+
+    Whole numbers and flags stay what they are.
+    """
     if isinstance(like, NUMPY):
         array = host(values, None)
         return array.astype(like.dtype, copy=False) if array.dtype.kind == "f" else array
-    with library(like).inference_mode(False):
-        tensor = library(like).as_tensor(values)
+    torch = library(like)
+    unwrapped = torch._C._DisableFuncTorch if torch._C._are_functorch_transforms_active() else nullcontext
+    with torch.inference_mode(False), unwrapped():
+        tensor = torch.as_tensor(values)
         return tensor.to(like.device, like.dtype if tensor.is_floating_point() else tensor.dtype, copy=True)
 
 

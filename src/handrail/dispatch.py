@@ -16,11 +16,12 @@ _REHEARSING = ContextVar("rehearsing", default=False)
 
 
 def recording() -> bool:
-    """True under `torch.compile`, while a CUDA graph is captured, and in a rehearsal. No value may be read then."""
+    """Whether no value may be read: under `torch.compile` or `torch.func`, in a CUDA graph, and in a rehearsal."""
     torch: Any = sys.modules.get("torch")
     return hasattr(torch, "compile") and (
         torch.compiler.is_compiling()
         or _REHEARSING.get()
+        or torch._C._are_functorch_transforms_active()
         or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
     )
 
@@ -67,7 +68,7 @@ def quickest(function: Function) -> Function:
 
 def _free(torch: Any) -> bool:
     """Whether nothing follows torch's calls, to record or to transform them."""
-    return not (recording() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing())
+    return not (recording() or torch.autograd.forward_ad._current_level >= 0 or torch._C._is_tracing())
 
 
 @contextmanager

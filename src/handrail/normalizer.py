@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.arrays import Constants, Values, host
+from handrail.arrays import Constants, Values, host, real
 from handrail.errors import InputError
 
 
@@ -28,7 +28,7 @@ class Normalizer:
 
     def like(self, values: Values) -> list[Values]:
         """Scale, offset and 1 / scale (0 for a constant channel), to compute with `values`."""
-        return self._constants.like(values)
+        return self._constants.like(real(values))
 
     def physical(self, sample: Values) -> Values:
         """A sample in physical units."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Array, Values, block_size, cast, host, joined, kept, kind, padded, zeros
+from handrail.arrays import Array, Values, block_size, cast, host, joined, kept, kind, padded, real, zeros
 from handrail.binding import Group, rates, spanning, take
 from handrail.checking import Checker, Report
 from handrail.dispatch import quickest
@@ -72,16 +72,18 @@ class Problem:
     @quickest
     def margins(self, states: Values, times: Values | None) -> Values:
         """The margins (..., row, entry) of `states` (..., row, channel), at the rows alone. Negative is a violation."""
-        values = []
+        states, values = real(states), []
         for group in self._groups(states):
             order = group.shape.order
             points = self._rates(group, states, times) if order else group.points(states, times)
-            values.append(padded(_entries(group.shape.distance(points) - group.padding), -2, order, fill=FAR))
+            own = _entries(group.shape.distance(points) - group.padding)
+            values.append(padded(own, -2, order and min(order, states.shape[-2]), fill=FAR))
         return joined(values, -1) if values else states[..., :0]
 
     @quickest
     def linearize(self, states: Values, times: Values | None, barrier: bool = False) -> tuple[Values, Values]:
         """The margins, or the barriers, and their gradients (..., row, entry, len(columns)) at each row."""
+        states = real(states)
         pairs = [self._linearize(group, states, times, barrier) for group in self._groups(states)]
         if not pairs:
             return states[..., :0], states[..., :0, None][..., :0]
@@ -142,7 +144,8 @@ class Problem:
             gradient = gradient / steps[..., None, None, None] ** shape.order
         value = _entries(value)
         gradient = _spread(gradient.reshape(*value.shape, gradient.shape[-1]), group.columns, self.columns)
-        return padded(value, -2, shape.order, fill=FAR), padded(gradient, -3, shape.order)
+        lead = shape.order and min(shape.order, states.shape[-2])
+        return padded(value, -2, lead, fill=FAR), padded(gradient, -3, lead)
 
     def _groups(self, like: Values) -> list[Group]:
         if (key := kind(like)) not in self._cast:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from handrail import validate
-from handrail.arrays import Constants, Values, cast, library, padded, zeros
+from handrail.arrays import Constants, Values, cast, is_tensor, kept, library, padded, zeros
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.normalizer import Normalizer
@@ -53,8 +53,10 @@ class Space:
             vars(self)[f"_{name}"] = Constants(value)
 
     def _like(self, name: str, values: Values) -> Values:
-        """One of its tensors, cast once to compute with `values`."""
-        return getattr(self, f"_{name}").like(values)[0]
+        """One of its tensors, to compute with `values`. It is read anew, unless that takes a copy to a device."""
+        if is_tensor(values) and not values.is_cpu:
+            return getattr(self, f"_{name}").like(values)[0]
+        return kept(getattr(self, name), values)
 
     @property
     def first(self) -> int:

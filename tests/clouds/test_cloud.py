@@ -150,3 +150,19 @@ def test_clean_removes_only_what_it_is_told_to():
 def test_bad_input_names_its_cause(arguments, cause):
     with pytest.raises(InputError, match=cause):
         Cloud(**{"points": [[0, 0, 0]], **arguments})
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.005])
+@pytest.mark.parametrize("apart", [8, 14, 20, 30, 40])
+def test_noisy_scan_lines_are_bridged(apart, noise):
+    random, points = np.random.default_rng(apart), sheet((0.0035, 0.0035 * apart))
+    points[:, 2] += random.normal(0, noise, len(points))
+    crossings = random.uniform(0.15, 0.8, (5000, 3)) * (1, 1, 0)
+    cloud = Cloud(points)
+    assert cloud.distance(crossings).max() < 0
+    assert cloud.distance(crossings + np.array([0, 0, 0.03 + 0.004 * apart])).min() > 0
+
+
+def test_a_narrow_leg_under_a_table_is_no_scan_line():
+    leg = np.stack(np.meshgrid([0.49, 0.5, 0.51], [0.5], np.arange(-0.7, 0, 0.01)), -1).reshape(-1, 3)
+    assert Cloud(np.vstack([sheet((0.01, 0.01)), leg])).radii.max() < 0.03

@@ -34,6 +34,8 @@ FILES = {
     "plain.xyz": lines("{x} {y} {z}"),
     "WINDOWS.XYZ": "\ufeff" + lines("  {x}   {y} {z} 255 0 0\r") + "\r\n",
     "numpy.txt": "# a scan\n# z y x\n" + lines("{z:e} {y:e} {x:e}"),
+    "labelled.txt": "# columns: t x y z\n" + lines("{i} {x} {y} {z}"),
+    "prefixed.txt": "# t pz py px\n" + lines("{i} {z} {y} {x}"),
     "leica.pts": "3\n" + lines("{x} {y} {z} -1200"),
     "cloudcompare.asc": "//X,Y,Z,R\n3\n" + lines("{x},{y},{z},1"),
     "pandas.csv": ",Z,label,X,Y\n" + lines("{i},{z},wall,{x},{y}") + "3,,wall,,\n",
@@ -84,6 +86,11 @@ def test_files_as_people_save_them(tmp_path, name):
         ("a.ply", PLY.format("ascii").replace("vertex 3", "vertex 9000000000"), "at most"),
         ("a.npy", saved(lambda buffer: np.save(buffer, np.array([{}]))), "damaged"),
         ("a.npy", saved(lambda buffer: np.save(buffer, np.ones((3, 50)))), "shape"),
+        ("a.npy", saved(lambda buffer: np.save(buffer, np.ones((4, 500)))), "a row for each point"),
+        ("a.npy", saved(lambda buffer: np.save(buffer, np.ones((64, 48)))), "a row for each point"),
+        ("a.txt", saved(lambda buffer: np.savetxt(buffer, np.ones((3, 50)))), "a row for each point"),
+        ("a.csv", "".join(f"{i * i},5,5,5\n" for i in range(2, 7)), "counts the rows"),
+        ("a.csv", "x(in),y(in),z(in)\n1,2,3\n", "scale = 0.0254"),
         ("a.las", "LASF", "ends in .pcd"),
     ],
 )
@@ -162,3 +169,12 @@ def test_a_scene_reads_a_depth_image(tmp_path):
     for file, cause in (("colour.png", "does not hold depth"), ("blank.png", "not free space"), ("no.png", "no such")):
         with pytest.raises(InputError, match=cause):
             scene(file=file)
+
+
+def test_a_mesh_counts_with_its_faces(tmp_path):
+    import trimesh
+
+    trimesh.creation.cylinder(0.1, 2).export(tmp_path / "pipe.ply")
+    cloud, turns = read_cloud(tmp_path / "pipe.ply"), np.linspace(0, 40, 500)
+    on_it = np.column_stack([0.0997 * np.cos(turns), 0.0997 * np.sin(turns), turns / 21 - 0.95])
+    assert cloud.distance(on_it).max() < 0 < cloud.distance(on_it * (1.5, 1.5, 1)).min()

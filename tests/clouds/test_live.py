@@ -182,3 +182,24 @@ def test_integer_images_need_a_scale_and_their_extremes_are_no_reading():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_a_camera_does_not_erase_what_another_sees_in_its_last_frame():
+    camera, wall = Camera([150, 150, 79.5, 59.5]), np.full((120, 160), 1.5)
+    rod, cloud, path = wall.copy(), LiveCloud([camera, camera], max_age=1e9), [[-0.4, 0, 1], [0.4, 0, 1]]
+    rod[:, 80:82] = 1.0
+    for frames, safe in ([rod, wall], False), ([None, wall], False), ([wall, None], True):
+        cloud.update(frames)
+        assert check(Scene([cloud]), path).safe == safe
+
+
+def test_a_floor_that_is_seen_from_just_above_has_no_gaps():
+    below = (np.arange(480.0)[:, None] - 239.5) / 600 + np.zeros(640)
+    cloud = LiveCloud(Camera([600, 600, 319.5, 239.5]))
+    cloud.update(np.where(below > 0, 0.1 / below, np.inf))
+    assert cloud.distance(np.linspace([0, 0.1, 0.5], [0.3, 0.1, 5], 2000)).max() < 0
+
+
+def test_millimetres_in_floats_need_a_scale():
+    with pytest.raises(InputError, match="give scale"):
+        LiveCloud(Camera([150, 150, 79.5, 59.5])).update(np.full((120, 160), 1500.0))

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas
 import pytest
 import torch
 from oracle import trial
@@ -195,3 +196,14 @@ def test_bad_input_names_its_cause(rows, options, cause):
 def test_random_cases_agree_with_dense_sampling(block):
     verdicts = [trial(seed).safe for seed in range(150 * block, 150 * block + 150)]
     assert 15 < sum(verdicts) < 135
+
+
+def test_a_table_in_memory_is_matched_by_name():
+    scene, columns = Scene([Ball([1, 3], 0.2)]), {"t": [0.0, 1.0], "Y": [3.0, 3.0], "x": [0.0, 2.0], "note": ["a", "b"]}
+    frame = pandas.DataFrame(columns)
+    for table in (columns, frame, frame.to_records()):
+        assert check(scene, table).clearance == pytest.approx(-0.2, abs=1e-4)
+    assert not check(scene, frame.rename(columns=str.lower), ["x", "y"]).safe
+    assert not check(scene, pandas.DataFrame([[0, 3], [2, 3]])).safe
+    with pytest.raises(InputError, match="none of the names"):
+        check(scene, {"a": [0], "b": [1]})

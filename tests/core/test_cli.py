@@ -170,3 +170,11 @@ def test_bench_speed(here, monkeypatch):
     assert all(row["DAQP / QP"] > 0 for row in table(here / "out/speed-barrier.json"))
     assert {row["corrected"] for row in table(here / "out/speed-chunks.json")} == {"100%"}
     assert {row["Safe"] for row in table(here / "out/speed-plans.json")} == {"100%"}
+
+
+def test_plan_does_not_overwrite_a_file_that_a_scene_reads(here, capsys):
+    (here / "cell.csv").write_text("x,y,z\n1,2,3\n")
+    (here / "cell.toml").write_text('task = "arm"\n[[constraint]]\ntype = "cloud"\nfile = "cell.csv"')
+    assert main(["plan", "cell.toml", "--out", "."]) == 2
+    assert "overwrite" in capsys.readouterr().err
+    assert (here / "cell.csv").read_text() == "x,y,z\n1,2,3\n"

@@ -1,9 +1,27 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from oracle import box_distance
 
-from handrail import Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Limit, Problem, Scene, Space, Speed, check
+from handrail import (
+    Acceleration,
+    Ball,
+    Box,
+    Constraint,
+    Disc,
+    Function,
+    Grid,
+    HalfSpace,
+    InputError,
+    Limit,
+    Problem,
+    Scene,
+    Space,
+    Speed,
+    check,
+)
 
 WALLS = np.random.default_rng(0).random((23, 37)) < 0.2
 SHAPES = [
@@ -107,7 +125,7 @@ class Tilted(Ball):
 
     def __init__(self):
         super().__init__([0.0, 0.0], 0.5)
-        self.turn, self.table = torch.tensor([[0.0, 1.0], [-1.0, 0.0]]), np.array([1.0])
+        self.turn, self.table = torch.tensor([[0.0, 1.0], [-1.0, 0.0]]).double(), np.array([1.0])
 
     def linearize(self, points):
         assert isinstance(self.table, np.ndarray)
@@ -132,3 +150,72 @@ def test_margins_are_differentiable_and_shapes_compose_in_a_function():
     torch.testing.assert_close(slopes, problem.linearize(at, None)[1][0], atol=1e-4, rtol=0)
     either = Function(lambda p: torch.maximum(shapes[0].distance(p), shapes[2].distance(p)), 1)
     assert check(Scene([either]), [[-3.0, 1.5], [3.0, 1.5]]).clearance == pytest.approx(0.5, abs=1e-3)
+
+
+class Learned(Constraint):
+    """Single precision throughout, and a cache of its own."""
+
+    lipschitz, dimension, calls = 1.0, 2, 0
+
+    def __init__(self):
+        super().__init__()
+        self.weights = torch.tensor([1.0, 0.0])
+
+    def distance(self, points):
+        self.calls += 1
+        return (points.float() @ self.weights).to(points)
+
+
+class Static(Constraint):
+    lipschitz, dimension = 1.0, 2
+    distance = staticmethod(lambda points: points[..., 0].abs())
+
+
+def test_the_checker_calls_a_users_constraint_as_it_was_made():
+    for constraint in (learned := Learned(), Static()):
+        assert check(Scene([constraint]), [[1, 1], [2, 2]]).clearance == pytest.approx(1, abs=1e-3)
+    assert learned.calls
+
+
+@pytest.mark.parametrize("whole", [torch.tensor([[1, 1]]), np.array([[1, 1]])])
+def test_whole_numbers_are_points_too(whole):
+    shapes = Box([0.5, 0.5], [1.5, 1.5]), HalfSpace([1, 1], 0.5), Ball([0.5, 0.5], 0.9)
+    expected = [-0.25, -1.5 / 2**0.5, 0.5**0.5 - 0.9]
+    assert [shape.distance(whole).item() for shape in shapes] == pytest.approx(expected)
+    assert Problem(Scene(shapes), Space(["x", "y"])).margins(whole, None)[0].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "shape", [Ball([0, 1], 0.5, 4), Box([1, 1], [1, 2]), Grid(WALLS)], ids=lambda shape: shape.kind
+)
+def test_shapes_run_under_torch_func_and_can_be_copied_afterwards(shape):
+    at = torch.rand(20, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64) * 3
+    values, gradients = Function(shape.distance, 1).linearize(at)
+    torch.testing.assert_close(torch.vmap(shape.distance)(at), values)
+    torch.testing.assert_close(copy.deepcopy(shape).linearize(at)[0], values)
+    assert gradients.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "name"),
+    [(Box([0, 0], [1, 1]), "size"), (Limit("x", 0), "max"), (Ball([0, 0], 1), "power"), (Ball([0, 0], 1), "keep")],
+)
+def test_a_change_that_would_go_unheeded_is_refused(shape, name):
+    with pytest.raises(InputError, match=f"{name} cannot change"):
+        setattr(shape, name, 2)
+
+
+def test_changes_in_place_are_heeded():
+    ball, current = Ball([5, 5], 0.3), torch.tensor([-1.0, 1.0])
+    ball.center, ball.radius = torch.zeros(2, requires_grad=True), 0.2
+    problem, sample = Problem(Scene([ball]), Space(["x", "y"], current=current)), torch.tensor([[[1.0, 0.0]]])
+    assert problem.check(sample)[0].safe
+    current[1] = 0
+    assert not problem.check(sample)[0].safe
+
+
+def test_a_rate_has_a_margin_at_every_row_of_a_short_chunk():
+    problem = Problem(Scene([Acceleration(1), Ball([0, 0], 1)]), Space(["x", "y"], dt=0.1))
+    states = torch.ones(1, 1, 2)
+    assert problem.linearize(states, problem.clock(states))[0].shape == (1, 1, 2)
+    assert problem.margins(states, problem.clock(states)).min() == pytest.approx(2**0.5 - 1)

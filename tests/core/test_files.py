@@ -221,3 +221,21 @@ def test_the_shipped_schema_is_current_and_agrees_with_the_reader():
 def test_an_open_quote_in_a_column_of_text_loses_no_row(tmp_path):
     (tmp_path / "a.csv").write_text('x,y,note\n0,0,"start\n1,1,near\n2,2,end\n')
     assert read_trajectory(tmp_path / "a.csv", Scene()).rows.tolist() == [[0, 0], [1, 1], [2, 2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y,phase\n-1,0,reach\n1,0,reach\nx,y,phase\n1,0,lift\n", "line 4: x is 'x'"),
+        ("x,y\n1,1\n#N/A,#N/A\n2,1\n", "line 3"),
+        ("x (mm),y (mm)\n1,1\n", "another unit"),
+    ],
+)
+def test_no_row_or_unit_is_passed_over(text, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        read_trajectory(write(tmp_path, "a.csv", text), Scene())
+
+
+def test_a_column_may_name_its_unit(tmp_path):
+    read = read_trajectory(write(tmp_path, "a.csv", "Time [s],x,y,Z (m)\n0,1,2,3\n"), Scene([Speed(1)]))
+    assert read.select("t", "x", "y", "z").tolist() == [[0, 1, 2, 3]]

@@ -167,3 +167,9 @@ def test_a_plan_without_a_goal_keeps_its_shape_and_timing():
     assert torch.equal(bent.trajectory.times, unguided.times)
     assert 0.1 < (bent.trajectory.rows - unguided.rows).abs().max() < 0.2
     assert Planner(model, budget=4).plan(Scene([Speed(min=50), Speed(max=1)], start=[0, 0, -1])).status == "refused"
+
+
+def test_an_unsafe_plan_reports_its_worst_violation():
+    scene = Scene([Ball([4.8, 6.8], 0.2)], start=[0.95, 2.94], goal=[7, 9], task="maze-large")
+    plan = Planner(method="ros", steps=2).plan(scene)
+    assert plan.report.clearance == pytest.approx(check(scene, plan.trajectory).clearance)

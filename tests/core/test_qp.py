@@ -49,6 +49,7 @@ def test_agrees_with_an_outside_solver(count, dimension, relax, monkeypatch):
         ([[1, 0], [-1, 0]], [1, -1], [1, 0], Status.SOLVED),
         ([[1, 0], [-5, 0]], [3, -5], [2, 0], Status.CONTRADICTORY),
         ([[1, 0], [-1, 0], [0, 1]], [1, 1, 2], [0, 2], Status.CONTRADICTORY),
+        ([[1], [-1], [1], [-1]], [2, 1, 0, 1], [0], Status.CONTRADICTORY),
         ([[np.nan, 0], [0, 1]], [1, 2], [0, 2], Status.NOT_FINITE),
         ([[1, 0], [0, 1]], [np.nan, 2], [0, 2], Status.NOT_FINITE),
     ],

@@ -113,3 +113,19 @@ def test_a_hugging_face_id_loads_from_the_hub_s_cache(tmp_path, monkeypatch):
     assert Model.load("someone/maze").config.task == "maze-large"
     with pytest.raises(InputError, match="Hugging Face"):
         Model.load("someone/absent")
+
+
+def test_resuming_keeps_the_settings_and_refuses_other_meanings(data, tmp_path, capsys):
+    command = ["train", str(data), "--out", str(tmp_path / "m")]
+    assert main([*command, "--objective", "flow", "--steps", "2", "--batch", "2", "--seed", "9"]) == 0
+    for more, steps in ([], 2), (["--steps", "3"], 3):
+        assert main([*command, "--resume", *more]) == 0
+        config = Model.load(tmp_path / "m").config
+        assert [config.objective, *map(config.training.get, ("steps", "batch", "seed"))] == ["flow", steps, 2, 9]
+    assert main([*command, "--resume", "--objective", "diffusion"]) == 2
+    other = str(tmp_path / "other.hdf5")
+    assert main(["collect", "maze-umaze", "--steps", "500", "--workers", "1", "--out", other]) == 0
+    assert main(["train", other, *command[2:], "--resume"]) == 2
+    assert "another range" in capsys.readouterr().err
+    assert main(["import", "diffuser", "none.pt", "--data", other, "--task", "maze-umaze", *command[2:]]) == 2
+    assert "not imported" in capsys.readouterr().err

@@ -125,7 +125,7 @@ def test_another_scheduler_is_refused_by_name(name):
         ({"normalizer": 3}, "unnormalize"),
         ({"normalizer": handrail.Normalizer([1, 2, 3])}, "normaliser has shape"),
         ({"window": slice(0, 8, 2)}, "window"),
-        ({"window": slice(20, 30)}, "sample must be"),
+        ({"window": slice(20, 30)}, "holds none"),
         ({"actions": "delta"}, "current position"),
         ({"current": [0.0]}, "current position has shape"),
         ({"current": [float("nan"), 0]}, "NaN"),

@@ -1,7 +1,7 @@
 """From a scene and a motion to a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -116,7 +116,7 @@ def check(
 
     Args:
         scene: a scene, or its file.
-        trajectory: an array (row, channel), a `Trajectory`, or the path of a CSV file.
+        trajectory: an array (row, channel), a `Trajectory`, a data frame with named columns, or a CSV file's path.
         channels: the names of an array's columns. By default the robot's joints, the task's channels, or x, y and z.
         times: the time of each row, or the seconds between rows. A channel named `t` serves too.
     """
@@ -129,6 +129,10 @@ def check(
             return check(scene, content, times=times)
         except InputError as error:
             raise InputError(f"{trajectory}: {error}") from error
+    if (labels := _labels(trajectory)) and (channels is None or set(channels) <= set(labels)):
+        from handrail.io.table import named_columns
+
+        trajectory = named_columns(trajectory, labels if channels is None else list(channels), scene)
     if isinstance(trajectory, Trajectory):
         trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
     states = _array("a trajectory", trajectory)
@@ -150,6 +154,13 @@ def default_channels(scene: Scene, width: int) -> tuple[str, ...]:
         return body.channels
     task = scene.setting
     return task.channels if task and width != 2 else AXES[:width]
+
+
+def _labels(table: Any) -> list[str]:
+    """The names of the columns of a data frame, a structured array or a dict, if they have names."""
+    fields = getattr(getattr(table, "dtype", None), "names", None) or ()
+    labels = list(table if isinstance(table, Mapping) else getattr(table, "columns", fields))
+    return [label for label in labels if isinstance(label, str)]
 
 
 def _array(what: str, values: Any) -> Array:

@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from handrail.errors import InputError
 from handrail.io.datasets import stored_task
+from handrail.models.checkpoint import settings
 from handrail.models.distributed import team
 from handrail.tasks import get_task
 
@@ -26,6 +27,10 @@ def train(options: Namespace) -> None:
     task = options.task or stored_task(options.data)
     if task is None:
         raise InputError(f"{options.data} does not say which task it is from: give --task")
+    if options.out.is_file():
+        raise InputError(f"{options.out} is a file, and a model is a folder")
+    defaults = {"objective": "diffusion", "seed": 0} | (settings(options.out) if options.resume else {})
+    vars(options).update({name: value for name, value in defaults.items() if getattr(options, name) is None})
     with team() as (rank, _):
         get_task(task).train(options)
     if not rank:

@@ -67,11 +67,11 @@ def _learning(commands: Any) -> None:
     train.add_argument("data", type=Path, metavar="DATA")
     train.add_argument("--out", type=Path, required=True, metavar="DIR")
     train.add_argument("--task", help=f"{tasks} (the one that `collect` noted in the data)")
-    train.add_argument("--objective", choices=["diffusion", "flow"], default="diffusion")
+    train.add_argument("--objective", choices=["diffusion", "flow"], help="(diffusion)")
     train.add_argument("--steps", type=count, help="optimiser steps (the task's default)")
     train.add_argument("--batch", type=count, help="samples in a step (the task's default)")
-    train.add_argument("--seed", type=seed, default=0)
-    train.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR")
+    train.add_argument("--seed", type=seed, help="(0)")
+    train.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR, with its settings")
 
     kinds = commands.add_parser("import", help="convert a foreign checkpoint").add_subparsers(
         required=True, metavar="KIND"

@@ -1,11 +1,13 @@
 """`handrail plan`."""
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from handrail.cli import complain
 from handrail.errors import InputError
 from handrail.io.atomic import write_json
+from handrail.io.scene import named_files
 from handrail.io.table import write_trajectory
 from handrail.methods import get_method
 from handrail.scene import Scene
@@ -43,13 +45,17 @@ def _outputs(scene: Path, folder: Path) -> list[Path]:
 
 
 def _refuse_clashes(scenes: list[Path], folder: Path) -> None:
-    """No output may take the place of a scene, or of another scene's output."""
+    """No output may take the place of a scene, of a file that one names, or of another scene's output."""
     inputs = {scene.resolve() for scene in scenes}
+    for scene in scenes:
+        if scene.is_file():  # a pipe can be read only once
+            with suppress(InputError):  # a bad scene is reported in its turn
+                inputs |= {file.resolve() for file in named_files(scene) if file.suffix.lower() in SUFFIXES}
     owners: dict[str, Path] = {}
     for scene in scenes:
         for output in _outputs(scene, folder):
             if output.resolve() in inputs:
-                raise InputError(f"the result {output} would overwrite a scene: choose another --out")
+                raise InputError(f"the result {output} would overwrite a scene or its data: choose another --out")
             other = owners.setdefault(output.name.lower(), scene)
             if other.resolve() != scene.resolve():
                 raise InputError(f"{other} and {scene} would both write {output}: rename one")

@@ -35,6 +35,13 @@ def point_rows(points: Any) -> tuple[np.ndarray, np.ndarray]:
     return array, (np.abs(array) <= LARGEST).all(1)
 
 
+def as_points(shape: tuple[int, ...]) -> None:
+    """Refuse a table whose rows are plainly no points: one that is transposed, or an image."""
+    rows, columns = (0, 0, *shape)[-2:]
+    if len(shape) < 2 or columns < 3 or (columns > 16 and rows < 8 * columns):
+        raise InputError(f"its numbers must have shape (n, 3), a row for each point, not {shape}")
+
+
 def allowed(count: int) -> int:
     """A number of points, unless it is too many."""
     if count > MAX_POINTS:

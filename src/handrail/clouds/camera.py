@@ -12,6 +12,7 @@ from handrail.errors import InputError
 MAX_PIXELS = 2**24
 OFF_CENTRE = 0.4
 """Intrinsics for an image of half the size have their centre off by a quarter on each axis, and are refused."""
+DOUBTFUL = 100.0
 FARTHEST = 1e4
 """A reading beyond this many metres means that the ray met nothing."""
 
@@ -67,6 +68,9 @@ class Frame:
         whole = image.dtype.kind != "f"
         if whole and camera.scale is None:
             raise InputError("a depth image of integers needs scale: the metres in one unit, such as 0.001")
+        some = image[::8, ::8]
+        if camera.scale is None and len(seen := some[(some > 0) & (some < np.inf)]) and np.median(seen) > DOUBTFUL:
+            raise InputError(f"most readings are over {DOUBTFUL:g} m: give scale, such as 0.001 for millimetres, or 1")
         (rows, columns), (cx, cy) = image.shape, camera.intrinsics[:2, 2]
         if not (abs((cx + 0.5) / columns - 0.5) + abs((cy + 0.5) / rows - 0.5) <= OFF_CENTRE):
             raise InputError(f"the intrinsics, centred on ({cx:g}, {cy:g}), are not for an image of {columns}x{rows}")

@@ -15,6 +15,7 @@ from handrail.clouds.arrays import LARGEST, numbers, point_rows
 from handrail.clouds.spacing import covering_radii
 from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
@@ -49,6 +50,7 @@ class Cloud(Constraint):
     kind = "cloud"
     dimension = 3
     lipschitz = 1.0
+    points, radius = Fixed(), Fixed()
     curvature = "euclidean"
     notes: tuple[str, ...] = (UNSEEN,)
 

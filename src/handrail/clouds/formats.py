@@ -11,13 +11,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from handrail.clouds.arrays import MAX_POINTS, allowed
+from handrail.clouds.arrays import MAX_POINTS, allowed, as_points
 from handrail.clouds.camera import MAX_PIXELS
 from handrail.clouds.text import read_xyz
 from handrail.errors import InputError, require
 
 MAX_BYTES = 2**31
 MAX_FIELDS = 4096
+ON_FACES = 100_000
+"""The points that are strewn over a mesh, whose vertices alone may lie far apart."""
 TEXT = (".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".pts", ".asc")
 
 
@@ -48,7 +50,8 @@ def read_points(path: str | Path, scale: float | None = None) -> np.ndarray:
             points = read_xyz(path, scale is not None)
         elif suffix == ".npy":
             points = _array(path, 16 * MAX_POINTS)
-            if points.ndim < 2 or points.shape[-1] < 3 or (points.ndim == 2 and len(points) == 3 < points.shape[1]):
+            as_points(points.shape)
+            if points.ndim == 2 and len(points) == 3 < points.shape[1]:
                 raise InputError(f"its array must have shape (n, 3), not {points.shape}")
             points = points[..., :3].reshape(-1, 3)
         elif suffix in (".pcd", ".ply"):
@@ -125,4 +128,9 @@ def _ply(file: BinaryIO) -> np.ndarray:
         raise InputError("it has no vertex element")
     file.seek(0)
     content = require("trimesh.exchange.ply", "clouds").load_ply(file, fix_texture=False, skip_materials=True)
-    return _complete(np.asarray(content.get("vertices", np.empty((0, 3))), np.float64), counts["vertex"])
+    points = _complete(np.asarray(content.get("vertices", np.empty((0, 3))), np.float64), counts["vertex"])
+    if not counts.get("face"):
+        return points
+    mesh = require("trimesh", "clouds").Trimesh(points, content["faces"], process=False)
+    mesh.update_faces(np.isfinite(mesh.area_faces))
+    return np.vstack([points, require("trimesh.sample", "clouds").sample_surface(mesh, ON_FACES, seed=0)[0]])

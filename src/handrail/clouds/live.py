@@ -26,11 +26,12 @@ MAX_VOXELS = 2_000_000
 
 @dataclass
 class Memory(Contents):
-    """The voxels known and, for each camera, when it last saw and what was wrong with that frame."""
+    """The voxels known and, of each camera's last frame, its time, what was wrong with it, and its voxels."""
 
     voxels: np.ndarray
     times: tuple[float, ...]
     faults: tuple[str | None, ...]
+    shown: dict[int, tuple[np.ndarray, np.ndarray]]
 
 
 class LiveCloud(Cloud):
@@ -50,6 +51,7 @@ class LiveCloud(Cloud):
     """
 
     _contents: Memory
+    radius: Any = 0.0
 
     def __init__(
         self,
@@ -81,13 +83,13 @@ class LiveCloud(Cloud):
             "pixel, and what first appears next to the robot or inside an ignored shape.",
             *([] if bounds is None else [BOUNDED]),
         )
-        self._contents = Memory(self._contents.tree, np.empty(0), (), ())
+        self._contents = Memory(self._contents.tree, np.empty(0), (), (), {})
         self.reset()
 
     def reset(self) -> None:
         """Forget everything."""
         count = len(self.cameras)
-        self._keep(np.empty((0, voxels.COLUMNS)), [-math.inf] * count, ["has given no frame"] * count)
+        self._keep(np.empty((0, voxels.COLUMNS)), [-math.inf] * count, ["has given no frame"] * count, {})
 
     def update(
         self,
@@ -113,7 +115,8 @@ class LiveCloud(Cloud):
         given = zip(self.cameras, self._each("depths", depths), self._each("poses", poses), strict=True)
         frames = {i: Frame(camera, depth, pose) for i, (camera, depth, pose) in enumerate(given) if depth is not None}
         spheres, parts = removal.body(robot or self.robot, joints), removal.shapes(ignore)
-        memory, fresh = self._contents, []
+        memory = self._contents
+        fresh = {i: shown for i, shown in memory.shown.items() if i not in frames}  # a camera is not overruled
         kept = np.ones(len(memory.voxels), bool)
         known, times, faults = memory.voxels, list(memory.times), list(memory.faults)
         for i, frame in frames.items():
@@ -123,16 +126,16 @@ class LiveCloud(Cloud):
             own = np.zeros(len(seen), bool)
             if spheres is not None:  # only new readings: an obstacle that the robot comes close to stays known
                 own = removal.on_body(spheres, voxels.enclose(seen)[:, :3], self.padding + seen[:, voxels.ERROR])
-            fresh.append((seen, ~own))
+            fresh[i] = seen, ~own
             times[i], faults[i] = taken, None if share >= BLIND else "gave an empty frame, which is not free space"
             if not faults[i]:
                 kept &= ~frame.sees_through(known)
-        known = voxels.merge([(known, kept), *fresh])
+        known = voxels.merge([(known, kept), *fresh.values()])
         if parts and (inside := removal.in_shapes(parts, voxels.enclose(known)[:, :3], known[:, voxels.ERROR])).any():
             known = known.compress(~inside, 0)
         if len(known) > MAX_VOXELS:
             raise InputError(f"a cloud remembers at most {MAX_VOXELS:,} voxels: give bounds, or a coarser resolution")
-        self._keep(known, times, faults)
+        self._keep(known, times, faults, fresh)
 
     def snapshot(self) -> Self:
         """A copy that later updates leave alone, and that still goes stale. Plan on one if another thread updates."""
@@ -147,11 +150,11 @@ class LiveCloud(Cloud):
                 return problem
         return None if len(self._contents.voxels) else "every reading was dropped, and an empty cloud is not free space"
 
-    def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None]) -> None:
+    def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None], shown: dict) -> None:
         """Change the shared memory in one step, so that a snapshot never holds half of an update."""
         balls = voxels.enclose(known)
         balls[:, 3] += self.radius
-        vars(self._contents).update(vars(Memory(Tree(balls), known, tuple(times), tuple(faults))))
+        vars(self._contents).update(vars(Memory(Tree(balls), known, tuple(times), tuple(faults), shown)))
 
     def _each(self, what: str, values: Any) -> list[Any]:
         """One of `values` for each camera."""

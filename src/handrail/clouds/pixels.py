@@ -12,6 +12,8 @@ CLOSE = 3.0
 """Neighbours are on one surface if their depths differ by at most this many pixel widths, and noise."""
 STEEP = 16.0
 """They also are, up to this many, if the slope goes on to the other side. A step at a silhouette does not."""
+GRAZING = 0.1
+"""The same as a share of the depth, which is more in a fine image: a floor seen from just above it."""
 
 
 @compiled
@@ -22,7 +24,7 @@ def spans(framed: np.ndarray, width: float, noise: float, speckle: int) -> np.nd
     """
     rows, columns = framed.shape[0] - 2, framed.shape[1] - 2
     halves, friends = np.zeros((rows, columns), np.float32), np.empty(columns, np.int32)
-    steep, close, spread = np.float32(STEEP * width), np.float32(CLOSE * width), np.float32(2 * noise)
+    steep, close, spread = np.float32(max(STEEP * width, GRAZING)), np.float32(CLOSE * width), np.float32(2 * noise)
     zero, half = np.float32(0), np.float32(0.5)
     patch = np.empty(speckle + 9, np.int64)
     for v in range(rows):

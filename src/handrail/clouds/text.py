@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from handrail.clouds.arrays import MAX_POINTS
+from handrail.clouds.arrays import MAX_POINTS, as_points
 from handrail.errors import InputError
+from handrail.io.cells import FAILED
 
 PREAMBLE = 100
 """The most lines before the first row of numbers."""
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-AXIS = re.compile(r"[#/%\s]*(?:(?:pos|position|point|field)[._ ]?)?([xyz])(?:[\s_(\[]+(m|cm|mm)[)\]]?)?", re.IGNORECASE)
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "km": 1000.0, "in": 0.0254, "inch": 0.0254, "ft": 0.3048}
+PREFIX = r"[#/%\s]*(?:(?:p|pos|position|point|field)[._ ]?)?"
+AXIS = re.compile(rf"{PREFIX}([xyz])(?:[\s_(\[]+({'|'.join(UNITS)})[)\]]?)?", re.IGNORECASE)
 COMMENTS = ("#", "//", "%")
-FAILED = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-"""A spreadsheet's error, which is no comment."""
-UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 
 def read_xyz(path: Path, scaled: bool) -> np.ndarray:
@@ -29,7 +29,9 @@ def read_xyz(path: Path, scaled: bool) -> np.ndarray:
         table = Table(file)
         columns = _columns(table, scaled)
         points = table.numbers(columns)
-    counted = len(points) > 3 and (np.diff(points[:, 0]) == 1).all() and points[0, 0] in (0, 1)
+    if table.header is None:
+        as_points((len(points), table.width))
+    counted = len(points) > 3 and (np.diff(points[:, 0]) > 0).all() and not (points[:, 0] % 1).any()
     if counted and table.header is None and table.width > 3:
         raise InputError("its first column counts the rows: add a header that names the columns x, y and z")
     return points
@@ -88,7 +90,7 @@ class Table:
     def _header(self, above: list[str]) -> list[str] | None:
         """The last line that names an axis, in any separator. Failing that, the last, if it is as wide as a row."""
         for line in reversed(above):
-            line = line.lstrip("#/% ")
+            line = re.sub(r"^[#/% ]*(\w+: )?", "", line)  # a label, such as "columns:"
             for names in (self._split(line), re.findall(r"[^\s,;]+(?: [(\[]\w+[)\]])?", line)):
                 if any(map(AXIS.fullmatch, names)) and len(names) == self.width:
                     return names

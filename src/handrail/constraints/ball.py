@@ -9,6 +9,7 @@ import numpy as np
 from handrail import validate
 from handrail.arrays import Array, Values, at_least, at_most, cast, dot, host, largest, library, norm, offsets, unit
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
@@ -22,6 +23,7 @@ class Ball(Constraint):
     kind = "ball"
     stacked = ("center", "radius", "power", "inner")
     lipschitz = 1.0
+    power = Fixed()
     _padded: tuple[Values, ...] | None = None
     """A padding, and the constants of the barrier for it."""
 
@@ -33,7 +35,7 @@ class Ball(Constraint):
         if not self.round and self.dimension > 3:
             raise InputError(f"a ball with a power other than 2 has at most 3 dimensions, not {self.dimension}")
         self.radius: Values = np.float64(radius)
-        self.power: Values = np.float64(power)
+        vars(self)["power"] = np.float64(power)
         self.inner: Values = np.float64(min(1.0, self.dimension ** (0.5 - 1 / power)))
         """The radius of the largest round ball inside a unit one of this power."""
         self.magnitude = max(map(abs, self.center.tolist())) + radius
@@ -89,11 +91,11 @@ class Ball(Constraint):
         if self.keep == "in":
             return super().barrier(points, padding)
         power = 2.0 if self.round else self.power
-        if self._padded is None or self._padded[0] is not padding:
+        if (padded := self._padded) is None or padded[0] is not padding:
             inverse = 1 / (self.radius + padding / self.inner)
             middle = (self.power * THROW) ** (-1 / at_least(self.power - 1, 1e-3))
-            self._padded = padding, inverse, power * inverse, middle, 1e15 ** (1 / self.power)
-        (size, direction), (_, inverse, slope, middle, far) = self._norm(points), self._padded
+            padded = self._padded = padding, inverse, power * inverse, middle, 1e15 ** (1 / self.power)
+        (size, direction), (_, inverse, slope, middle, far) = self._norm(points), padded
         size = at_most(size * inverse, far)
         touched = at_least(size, middle)
         rise = touched if self.round else touched ** (power - 1)

@@ -1,13 +1,15 @@
 """What every constraint is: a signed distance in physical units, and a bound on it between two points."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Values, axis_major, is_tensor, kept, kind
+from handrail.arrays import Values, axis_major, host, is_tensor, kept, kind
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import bridged, portable
 from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
@@ -57,12 +59,13 @@ class Constraint:
     """A robot's own limit: a report names it only if it is violated or unproved."""
     notes: tuple[str, ...] = ()
     """What a verdict on it does not cover. Reports repeat these."""
+    keep, velocity = Fixed(), Fixed()
     _kind: tuple[Any, Any] = ("cpu", np.dtype(np.float64))
 
     def __init_subclass__(cls) -> None:
         for name in ("distance", "linearize", "measure", "barrier"):
             if not hasattr(getattr(cls, name), "portable"):
-                setattr(cls, name, bridged(getattr(cls, name)))
+                setattr(cls, name, bridged(inspect.getattr_static(cls, name)))
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Constraint:
         self.name = name
         self.margin = validate.number("margin", margin, 0)
         self.on = None if on is None else validate.names("on", on)
-        self.keep = self.default_keep if keep is None else keep
+        vars(self)["keep"] = self.default_keep if keep is None else keep
         if self.keep not in ("in", "out"):
             raise unknown("keep", keep, ("in", "out"))
         if self.on and self.dimension and len(self.on) != self.dimension:
@@ -150,7 +153,9 @@ class Constraint:
         """One constraint that gives a distance for each of `members`, along the last axis."""
         if len(members) == 1 and not any(is_tensor(vars(self)[field]) for field in self.stacked):
             return self
-        return self._with({field: np.array([vars(member)[field] for member in members]) for field in self.stacked})
+        return self._with(
+            {field: np.array([host(vars(member)[field]) for member in members]) for field in self.stacked}
+        )
 
     def only(self, members: Values) -> Self:
         """Some members of a stack, by their indices."""
@@ -162,11 +167,16 @@ class Constraint:
         return other
 
     def to(self, like: Values) -> Self:
-        """This constraint, to compute with `like`: its `stacked` arrays are cast and, for a tensor, its tensors."""
+        """This constraint, to compute with `like`: its `stacked` arrays are cast, and its tensors follow a tensor.
+
+        In float64, as the checker calls it, tensors that are on the right device stay as their owner made them.
+        """
         if kind(like) == self._kind:
             return self
-        own, tensors = vars(self).items(), is_tensor(like)
-        fields = {name: value for name, value in own if name in self.stacked or (tensors and is_tensor(value))}
+        fields = {name: vars(self)[name] for name in self.stacked if name in vars(self)}
+        for name, value in vars(self).items() if is_tensor(like) else ():
+            if is_tensor(value) and kind(value) != kind(like) and (like.itemsize < 8 or value.device != like.device):
+                fields[name] = value
         if not fields:
             return self
         other = copy.copy(self)

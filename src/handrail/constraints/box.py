@@ -7,6 +7,7 @@ import numpy as np
 from handrail import validate
 from handrail.arrays import Values, at_least, at_most, largest, library, norm, offsets
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.halfspace import HalfSpace
 from handrail.constraints.tensors import portable
 from handrail.dispatch import recording
@@ -19,6 +20,7 @@ class Box(Constraint):
     kind = "box"
     stacked = ("center", "half")
     lipschitz = 1.0
+    size = Fixed()
 
     def __init__(self, center: Any, size: Any, **common: Any) -> None:
         self.center: Values = validate.vector("center", center)

@@ -8,6 +8,7 @@ import numpy as np
 from handrail import validate
 from handrail.arrays import Constants, Values, at_least, at_most, cast, library, offsets
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
 from handrail.dispatch import recording
 from handrail.errors import InputError
@@ -28,6 +29,7 @@ class Grid(Constraint):
     kind = "grid"
     dimension = 2
     lipschitz = 1.0
+    blocked, resolution, origin, angle = Fixed(), Fixed(), Fixed(), Fixed()
     curvature = "euclidean"
 
     def __init__(
@@ -49,7 +51,7 @@ class Grid(Constraint):
             raise InputError("the grid has no free cell")
         corner = validate.vector("origin", origin, 2)
         self.floor = FloorPlan(cells, validate.number("resolution", resolution, 0, strict=True), tuple(corner.tolist()))
-        self.angle = validate.number("angle", angle)
+        vars(self)["angle"] = validate.number("angle", angle)
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         self.magnitude = max(map(abs, self.floor.extent)) + max(cells.shape) * self.floor.resolution
         turn, last = np.array([[cos, -sin], [sin, cos]]), np.add(cells.shape, 1.0)
@@ -102,10 +104,10 @@ class Grid(Constraint):
         longest = self.longest if recording() or not len(key) else int(sizes.max())
         slots = at_most(xp.arange(longest, device=key.device)[:, None], sizes - 1) + first[key]
         x, y = local.T
-        across = x - at_most(at_least(x, west.take(slots)), east.take(slots))
-        up = y - at_most(at_least(y, south.take(slots)), north.take(slots))
-        nearest = (across * across + up * up).argmin(0) * len(key) + each
-        across, up = across.take(nearest), up.take(nearest)
+        across = x - at_most(at_least(x, west[slots]), east[slots])
+        up = y - at_most(at_least(y, south[slots]), north[slots])
+        nearest = (across * across + up * up).argmin(0)
+        across, up = across[nearest, each], up[nearest, each]
         length = xp.hypot(across, up)
         value = xp.where(inside, -length, length)
         gradient = (xp.stack([across, up]) / xp.where(length > 0, value, 1.0)).T

@@ -5,6 +5,7 @@ from typing import Any
 from handrail import validate
 from handrail.arrays import Values, dot, norm, zeros
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 
@@ -16,6 +17,7 @@ class HalfSpace(Constraint):
     default_keep = "in"
     stacked = ("inward", "level")
     lipschitz = 1.0
+    normal, offset = Fixed(), Fixed()
     curvature = "concave"
 
     def __init__(self, normal: Any, offset: float, **common: Any) -> None:

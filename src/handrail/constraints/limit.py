@@ -5,6 +5,7 @@ from typing import Any
 from handrail import validate
 from handrail.constraints.base import Constraint
 from handrail.constraints.box import Box
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.halfspace import HalfSpace
 from handrail.errors import InputError
 
@@ -34,6 +35,7 @@ class Limit(Constraint):
     default_keep = "in"
     geometric = False
     lipschitz = 1.0
+    min, max = Fixed(), Fixed()
 
     def __init__(self, on: Any, min: Any = None, max: Any = None, **common: Any) -> None:
         channels = validate.names("on", on)

@@ -7,6 +7,7 @@ from typing import Any
 from handrail import validate
 from handrail.arrays import Values, at_least, library, norm
 from handrail.constraints.base import Constraint
+from handrail.constraints.fixed import Fixed
 from handrail.constraints.limit import bounds
 from handrail.constraints.tensors import portable
 from handrail.errors import InputError
@@ -23,6 +24,7 @@ class Speed(Constraint):
     geometric = False
     order = 1
     lipschitz = 1.0
+    min, max = Fixed(), Fixed()
     curvature = "concave"  # a rate is constant between rows
     rounding = 0.0
 

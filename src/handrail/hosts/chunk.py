@@ -11,6 +11,7 @@ from handrail.arrays import joined
 from handrail.checking import Report
 from handrail.dispatch import full_precision
 from handrail.errors import InputError, UnsafeError
+from handrail.hosts.deadline import Abandoned
 from handrail.hosts.fallback import SHARES, braked
 from handrail.hosts.lanes import Lane
 from handrail.hosts.units import Units
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
     from handrail.hosts.state import Guard
 
 
-class Abandoned(Exception):
-    """Ends the denoising of a chunk whose deadline has passed."""
-
-
 class Chunk:
     """The scene, the robot's position and the time as they are at the start of a call, for samples shaped `like`."""
 
@@ -39,15 +36,28 @@ class Chunk:
         self.repairs_only = type(guard.method) is Path and not guard.method.at
         """Whether the method leaves alone every step, and a final sample that is safe to its last row."""
         self._changed: Tensor | None = None
-        count = len(guard.channels)
-        if like.ndim != 3 or like.shape[-1] < count or not len(range(like.shape[1])[window]):
-            raise InputError(f"a sample must be (batch, time, {count} channels), not {tuple(like.shape)}")
-        units.fit(like, count)
+        self._fit(len(guard.channels))
         if pinned is not None and pinned.shape not in (like.shape[1:], (like.shape[1], 1)):
             raise InputError(f"pinned has shape {tuple(pinned.shape)}, for samples of shape {tuple(like.shape)}")
         self.pinned = None if pinned is None else pinned.to(like.device, torch.bool).expand(like.shape[1:])
         self.current = guard.position(len(like), current)
         self.lanes = [self._lane_of(scene, rows) for rows, scene in guard.scenes(len(like))]
+
+    def _fit(self, count: int) -> None:
+        """Refuse samples that do not go with the channels, the window, the normaliser or the clip."""
+        shape, normalizer = tuple(self.like.shape), self.units.normalizer
+        if len(shape) != 3 or shape[2] < count or not shape[1]:
+            raise InputError(f"a sample must be (batch, time, {count} channels), not {shape}")
+        if shape[1] == count < shape[2] / 2 and not (normalizer.scale.ndim or normalizer.offset.ndim):
+            raise InputError(
+                f"samples of shape {shape} seem to be (batch, channel, time): transpose them or, if they are not, "
+                "give a normalizer as wide as the actions"
+            )
+        if not len(range(shape[1])[self.window]):
+            raise InputError(f"the window {self.window} holds none of a sample's {shape[1]} rows")
+        self.units.fit(self.like, count)
+        if any(end.shape[-1:] not in ((), (1,), (self.units.width(self.like),)) for end in self.guard.clip or ()):
+            raise InputError(f"each end of clip must be one number, or {self.units.width(self.like)}")
 
     def _lane_of(self, scene: Scene, rows: slice) -> Lane:
         normalizer = self.units.columns(len(self.guard.channels), rows)
@@ -112,7 +122,7 @@ class Chunk:
                     parts.append(method.repair(sample[lane.rows], lane.problem, unsafe))
                 else:
                     parts.append(method.finish(sample[lane.rows], lane.problem))
-        sample = self._noting(sample, joined(parts, 0))
+            sample = self._noting(sample, joined(parts, 0))
         changed = [False] * len(sample) if self._changed is None else self._changed.tolist()
         reports = []
         for index, verdict in enumerate(self.check_all(self.actions(sample))):

@@ -69,6 +69,8 @@ class GuardedSampler:
     @torch.no_grad()
     def __call__(self, noise: Tensor, *args: Any, generator: torch.Generator | None = None, **kwargs: Any) -> Tensor:
         """`noise` is (batch, time, column). Its pinned entries, if any, hold their known values."""
+        if not isinstance(noise, Tensor) or not noise.is_floating_point():
+            raise InputError(f"the noise must be a tensor of real numbers, not {noise!r:.60}")
         start, draw = perf_counter(), partial(self._draw, noise, generator, args, kwargs)
         if self.guard.removed:
             return self.units.physical(draw())[:, self.window]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 ROWS_ONLY = "No dynamics were given: this covers only the commanded or predicted rows, not how the robot follows them."
 MODELLED = "This covers the motion that the given dynamics predict."
 NO_START = "The robot's position is unknown: the motion to the first row is unchecked."
+NO_TIME = "The guard's time is not set: the first row is taken to be at time 0 of the moving constraints."
 NO_SPEED = "The acceleration into the first row is unchecked."
 
 
@@ -54,6 +55,7 @@ class Lane:
         else:
             problem = Problem(scene, Space(*common))
         unchecked = [NO_START] if current is None else [NO_SPEED] if 2 in problem.orders else []
+        unchecked += [NO_TIME] if guard.time is None and guard.moving(scene) else []
         problem.checker.notes += (ROWS_ONLY if guard.dynamics is None else MODELLED, *unchecked)
         return cls(rows, problem)
 

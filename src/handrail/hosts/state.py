@@ -18,6 +18,7 @@ from handrail.hosts.deadline import Worker
 from handrail.hosts.shielded import ShieldedChunk
 from handrail.hosts.units import Units
 from handrail.hosts.verdict import OUTCOMES, GuardReport
+from handrail.methods import get_method
 from handrail.methods.base import Method
 from handrail.scene import Scene
 from handrail.servo import Servo
@@ -69,14 +70,21 @@ class Guard:
             if self.dt not in (None, self.dynamics.dt):
                 raise InputError(f"dt is {self.dt}, and the dynamics step by {self.dynamics.dt}")
             self.dt = self.dynamics.dt
-        for name in ("dt", "deadline"):
-            if getattr(self, name) is not None:
-                validate.number(name, getattr(self, name), 0, strict=True)
-        if self.clip is not None:
-            ends = [_numbers("clip", end) for end in self.clip] if isinstance(self.clip, tuple | list) else []
-            if len(ends) != 2 or not (ends[0] <= ends[1]).all():
-                raise InputError(f"clip must be (low, high), not {self.clip!r:.60}")
-            self.clip = tuple(ends)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Settings are checked whenever they are set."""
+        if name in ("dt", "deadline") and value is not None:
+            value = validate.number(name, value, 0, strict=True)
+        elif name == "keep_unsafe":
+            value = validate.flag(name, value)
+        elif name == "method":
+            value = get_method(value)
+        elif name == "clip" and value is not None:
+            ends = tuple(_numbers("clip", end) for end in value) if isinstance(value, tuple | list) else ()
+            if len(ends) != 2 or len({end.shape for end in ends if end.ndim}) > 1 or not (ends[0] <= ends[1]).all():
+                raise InputError(f"clip must be (low, high), not {value!r:.60}")
+            value = ends
+        vars(self)[name] = value
 
     @property
     def shielded(self) -> bool:
@@ -123,10 +131,16 @@ class Guard:
         """The time, which is 0 if it is not set. That is an error if a constraint of `scene` moves."""
         if self.time is not None:
             return validate.number("time", self.time() if callable(self.time) else self.time)
-        for name, item in labelled(scene.constraints) if scene and self.dt else []:
-            if item.track or (TIME in (item.on or ()) and TIME not in self.channels):
-                raise InputError(f"{name} moves: set the guard's time, to say what time it is in the scene")
+        if scene and (name := self.moving(scene)):
+            raise InputError(f"{name} moves: set the guard's time, to say what time it is in the scene")
         return 0.0
+
+    def moving(self, scene: Scene) -> str | None:
+        """The name of the first constraint that reads the scene's clock."""
+        for i, item in enumerate(scene.constraints if self.dt else ()):
+            if item.track or (item.on and TIME in item.on and TIME not in self.channels):
+                return labelled(scene.constraints)[i][0]
+        return None
 
     def begin(
         self, like: Tensor, units: Units, window: slice, observed: Tensor | None = None, pinned: Tensor | None = None
@@ -151,7 +165,7 @@ class Guard:
         if chunk.current is None:
             raise InputError("a deadline needs a position to hold: give the guard current=")
         start = start or perf_counter()
-        held = chunk.hold(f"the deadline of {1000 * self.deadline:g} ms passed")
+        held = chunk.hold(f"the deadline of {1000 * self.deadline:g} ms passed{self._worker.failure()}")
         try:
             sample, self.reports = self._worker.run(job, chunk.like.device, start, self.deadline) or held
         finally:

@@ -3,7 +3,8 @@
 import inspect
 import json
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -40,16 +41,35 @@ ROBOTS = dict.fromkeys(("urdf", "mjcf"), "handrail.robots.files:read_robot")
 
 def read_scene(path: Path) -> Scene:
     """The scene in a file. An error starts with the file's name."""
+    with _naming(path):
+        return build_scene(_content(path), path.parent)
+
+
+def named_files(path: Path) -> set[Path]:
+    """Every file that a text in the scene's file could stand for. Nothing is loaded."""
+    with _naming(path):
+        waiting, texts = [_content(path)], set()
+    for item in waiting:
+        if isinstance(item, str) and "." in item and "\0" not in item:
+            texts.add(item)
+        elif isinstance(item, dict | list):
+            waiting.extend(item.values() if isinstance(item, dict) else item)
+    return {path.parent / text for text in texts}
+
+
+def _content(path: Path) -> Any:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"a scene file holds at most {MAX_BYTES // 2**20} MB")
+    text = path.read_text(encoding="utf-8-sig")
+    if not any(line.strip() and not line.lstrip().startswith("#") for line in text.splitlines()):
+        raise InputError("the file is empty, and everything would be safe in it")
+    return json.loads(text, object_pairs_hook=_distinct) if path.suffix.lower() == ".json" else tomllib.loads(text)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a scene file holds at most {MAX_BYTES // 2**20} MB")
-        text = path.read_text(encoding="utf-8-sig")
-        if not any(line.strip() and not line.lstrip().startswith("#") for line in text.splitlines()):
-            raise InputError("the file is empty, and everything would be safe in it")
-        is_json = path.suffix.lower() == ".json"
-        return build_scene(
-            json.loads(text, object_pairs_hook=_distinct) if is_json else tomllib.loads(text), path.parent
-        )
+        yield
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
     except UnicodeDecodeError as error:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from handrail.arrays import host
 from handrail.binding import AXES, TIME
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
+from handrail.io.cells import FAILED
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
@@ -22,6 +24,8 @@ SEPARATORS = (",", ";", "\t", "|", None)
 FILLER = ' \t,;|"'
 """A line of these alone is empty."""
 ALIASES = {"time": TIME}
+UNIT = re.compile(r" ?[(\[]([^\W\d][^()\[\]]*|°)[)\]]$")
+SI = re.compile(r"(m|rad)(/s(\^?2|²)?)?|s", re.IGNORECASE)
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 """1,234 is a thousand and more in some places, and little more than one in others."""
 
@@ -69,21 +73,31 @@ def _split(line: str, separator: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def named_columns(table: Any, labels: Sequence[str], scene: Scene) -> Trajectory:
+    """The same for a table in memory, such as a data frame, whose columns are `table[label]`."""
+    columns = _columns(labels, wanted := _wanted(scene))
+    if not columns:
+        raise InputError(f"the columns {', '.join(labels):.80} have none of the names {', '.join(wanted):.120}")
+    try:
+        return Trajectory(np.array([host(table[labels[i]]) for i in columns.values()]).T, tuple(columns))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the columns {', '.join(columns)} must hold numbers, and as many each: {error}") from error
+
+
 def _columns(cells: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
-    """Where a header has each wanted channel. An exact name wins over one in another letter case."""
+    """Where a header has each wanted channel. An exact name wins over one in another letter case, or with a unit."""
     labels = [cell.strip("\"' ") for cell in cells]
+    bare = [UNIT.sub("", label).lower() for label in labels]
     found = {}
     for name in wanted:
         exact = [i for i, label in enumerate(labels) if label == name]
-        loose = [
-            i
-            for i, label in enumerate(labels)
-            if label not in wanted and name.lower() in (label.lower(), ALIASES.get(label.lower()))
-        ]
+        loose = [i for i, own in enumerate(bare) if labels[i] not in wanted and name.lower() in (own, ALIASES.get(own))]
         if len(matches := exact or loose) > 1:
             raise InputError(f"the header names {name} {len(matches)} times")
         if matches:
             found[name] = matches[0]
+            if not exact and (unit := UNIT.search(labels[matches[0]])) and not SI.fullmatch(unit[1]):
+                raise InputError(f"{labels[matches[0]]!r} may be in another unit: convert it, or name it {name}")
     return found
 
 
@@ -106,6 +120,9 @@ def _header(
             if best[3] or len(re.findall(r"[^\s,;|\"]+", line)) > 1:
                 break
             continue
+        row = _split(line, best[1]) if best[3] and not line.startswith("#") else []
+        if len(row) == len(best[2]) and any(_is_number(row[i]) for i in best[3].values()):
+            break  # a row with some text in it
         last = line
         for separator in SEPARATORS:
             cells = _split(line.removeprefix("#").lstrip(" "), separator)
@@ -157,7 +174,7 @@ def _cell_by_cell(
     table = []
     for number, line in lines:
         cells = _split(line, separator)
-        if line.startswith("#") and not any(map(_is_number, cells[1:])):
+        if line.startswith("#") and not FAILED.match(line) and not any(map(_is_number, cells[1:])):
             continue
         if any(cells[len(header) :]) or len(cells) < width:
             raise InputError(f"line {number} has {len(cells)} cells, and the header has {len(header)}")

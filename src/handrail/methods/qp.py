@@ -9,11 +9,13 @@ import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from handrail.arrays import Values, along, at_least, axis_major, cast, dot, largest, least, library, norm, solved
+from handrail.arrays import Values, along, at_least, axis_major, cast, dot, largest, least, library, norm, real, solved
 from handrail.dispatch import quickest, recording
 
 RIDGE = 1e-14
 """Keeps the active rows' equations solvable, even if those rows are dependent."""
+NOISE = 1e-15
+"""How far rounding may move u, for each unit of the multipliers."""
 DEPENDENT = 1e-11
 """Unit rows that meet only at an angle whose square is below this count as contradictory."""
 COMPROMISE = 1e-6
@@ -51,6 +53,7 @@ def solve(rows: Values, bounds: Values, relax: float = 0.0, precision: float = 1
 
     One or two rows have a closed form. A row counts as met if it is short by less than `precision` times |u|.
     """
+    rows, bounds = real(rows), real(bounds)
     xp, shape, (count, size) = library(rows), bounds.shape[:-1], rows.shape[-2:]
     u = xp.zeros((*shape, size), dtype=rows.dtype, device=rows.device)
     status = xp.zeros(shape, dtype=xp.int8, device=rows.device)
@@ -132,7 +135,7 @@ def _active_set(xp: Any, table: Values, precision: float) -> tuple[Values, Value
         u, slack = sums[:, 0, :-2], (sums[..., :-1] @ table[:, :-1])[:, 0]
         slack[each, held] = 0.0
         worst = slack.argmin(-1)[:, None]
-        joins = settled & (slack[each, worst] < -precision * norm(u)[:, None])
+        joins = settled & (slack[each, worst] < -(precision * norm(u) + NOISE * forces.sum(-1))[:, None])
         going = (joins == settled)[:, 0]
         busy = len(going) if blind else int(xp.count_nonzero(going))
         if not left or 2 * busy <= len(going) - FEW * bool(busy):

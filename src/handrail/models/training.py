@@ -2,23 +2,22 @@
 
 import copy
 import math
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from handrail.errors import InputError
-from handrail.io.atomic import replacing
 from handrail.models import distributed
+from handrail.models.checkpoint import STATE, steps_done, store
 from handrail.models.data import Windows
-from handrail.models.model import FORMAT, Model
+from handrail.models.model import Model
 
-STATE = "training.pt"
 Loss = Callable[[Any, torch.Generator], Tensor]
 """A network's loss on one batch, drawn with the given generator."""
 
@@ -77,11 +76,16 @@ def train(model: Model, loss: Loss, recipe: Recipe, folder: str | Path, resume: 
     parts: dict[str, Model | torch.optim.Optimizer] = {"model": model, "average": average, "optimizer": optimizer}
 
     def restore(state: dict[str, Any]) -> None:
+        stored = Model.load(folder).config
+        if stored.objective != model.config.objective:
+            raise InputError(f"its objective is {stored.objective}, not {model.config.objective}")
+        if not np.allclose([stored.low, stored.high], [model.config.low, model.config.high]):
+            raise InputError("it was trained on data of another range, so its weights would mean something else")
         for name, part in parts.items():
             part.load_state_dict(state[name])
 
     def save(step: int) -> None:
-        store(folder / STATE, step, {name: part.state_dict() for name, part in parts.items()})
+        store(folder / STATE, step, asdict(recipe), {name: part.state_dict() for name, part in parts.items()})
         average.config.training = {**model.config.training, **asdict(recipe), "steps": step}
         average.save(folder)
 
@@ -126,27 +130,3 @@ def descend(
         finally:
             if done and not rank:
                 save(done)
-
-
-def store(checkpoint: Path, step: int, state: dict[str, Any]) -> None:
-    """Write a checkpoint to resume from."""
-    with replacing(checkpoint) as scratch:
-        torch.save({"format": FORMAT, "step": step, **state}, scratch)
-
-
-def steps_done(checkpoint: Path, resume: bool, restore: Callable[[dict[str, Any]], None]) -> int:
-    """The step of the checkpoint, once it is restored; or 0 for a new run, which must not overwrite a model."""
-    if not resume:
-        if checkpoint.with_name("config.json").exists():
-            raise InputError(
-                f"{checkpoint.parent} already holds a model: pass --resume to go on with it, or choose another folder"
-            )
-        return 0
-    try:
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        if state["format"] != FORMAT:
-            raise InputError(f"it has format {state['format']}, and this release reads format {FORMAT}")
-        restore(state)
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
-        raise InputError(f"cannot resume from {checkpoint}: {' '.join(str(error).split())[:200]}") from error
-    return int(state["step"])

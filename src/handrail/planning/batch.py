@@ -1,5 +1,6 @@
 """Many searches at once: they share the network's calls, and blocks of them share a pool of processes."""
 
+import multiprocessing
 import pickle
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor
@@ -54,12 +55,9 @@ def in_blocks(block: Block, scenes: Sequence[Scene], seed: int, pool: Executor |
 
 
 def _work(planner: bytes, job: bytes) -> list[Plan]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        return [_converted(plan, host) for plan in pickle.loads(planner)(*pickle.loads(job))]
-    finally:
-        torch.set_num_threads(threads)
+    if multiprocessing.parent_process():  # the pool has a process for each core
+        torch.set_num_threads(1)
+    return [_converted(plan, host) for plan in pickle.loads(planner)(*pickle.loads(job))]
 
 
 def _converted(plan: Plan, convert: Callable[[Any], Any]) -> Plan:

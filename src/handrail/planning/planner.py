@@ -198,6 +198,7 @@ class Planner:
                 continue
             finite = np.isfinite(motions.numpy()).all((1, 2))
             for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
+                report = report or problem.checker(motion, times)  # the worst violation, not the first
                 plans.append(Plan(Trajectory(motion, config.channels, times) if usable else None, report))
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
 

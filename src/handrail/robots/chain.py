@@ -11,7 +11,7 @@ class Chain:
     """Links joined by fixed joints form one body. Body 0 is the world, and body k + 1 is moved by joint k."""
 
     def __init__(self, description: Description) -> None:
-        self.free = [joint for joint in description.joints if joint.kind != "fixed" and joint.mimic is None]
+        self.free = list(description.free.values())
         self.mounts = {description.root: (0, np.eye(4))}
         """Each link's body, and its pose in that body's frame."""
         self.joints: list[Joint] = []
@@ -45,11 +45,10 @@ class Chain:
     def frames(self, joints: Values) -> Values:
         """The top three rows (pose, 3, body * 4) of each body's matrix, side by side, at `joints` (pose, channel)."""
         xp, (mix, offsets, terms, world) = library(joints), self._constants.like(joints)
-        values = mix @ joints.T + offsets
-        weights = xp.empty((len(values), 4, len(joints)), dtype=values.dtype, device=values.device)
-        weights[:, 0], weights[:, 1], weights[:, 2], weights[:, 3] = 1, xp.sin(values), xp.cos(values), values
+        values = (mix @ joints.T + offsets)[:, None]
+        weights = xp.concatenate([xp.ones_like(values), xp.sin(values), xp.cos(values), values], 1)
         frames = [weights[0, 0, :, None, None] * world]
-        for parent, local in zip(self.parents, (weights.mT @ terms).reshape(*values.shape, 4, 4), strict=True):
+        for parent, local in zip(self.parents, (weights.mT @ terms).reshape(len(mix), len(joints), 4, 4), strict=True):
             frames.append(frames[parent] @ local if parent else local[:, :3])
         return xp.concatenate(frames, 2)
 

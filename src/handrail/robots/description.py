@@ -20,6 +20,11 @@ def limit_spheres(count: int) -> None:
         raise InputError(f"a robot has at most {MAX_SPHERES:,} spheres, and this one needs {count:,} or more")
 
 
+def unchecked(links: list[str]) -> tuple[str, ...]:
+    """The note on links that have only visual geometry, if there are any."""
+    return (f"These links have no collision geometry, and are unchecked: {', '.join(links)}.",) if links else ()
+
+
 def cross_matrix(axis: Array) -> Array:
     """The matrix that gives `axis x v`."""
     return np.cross(np.eye(3), axis)
@@ -94,6 +99,11 @@ class Description:
         """The name of every link."""
         return [self.root, *(joint.child for joint in self.joints)]
 
+    @property
+    def free(self) -> dict[str, Joint]:
+        """The joints that move and mimic no other, by name."""
+        return {joint.name: joint for joint in self.joints if joint.kind != "fixed" and joint.mimic is None}
+
     def link(self, name: object) -> str:
         """`name`, if it is a link's."""
         if name not in self.links:
@@ -121,12 +131,32 @@ class Description:
             joint, gain, offset = named[name], gain * multiplier, offset + gain * shift
         raise InputError(f"{joint.name} mimics itself")
 
+    def heeding_mimics(self) -> "Description":
+        """The robot with each free joint held to the range and speed of those that mimic it.
+
+        Some real files give a mimic a range on the wrong side of 0. One that leaves no motion is noted and left out.
+        """
+        free, notes = self.free, self.notes
+        for joint in self.joints:
+            source, gain, offset = self.drive(joint)
+            if joint.mimic is not None and gain:
+                source, ends = free[source.name], sorted((limit - offset) / gain for limit in joint.limits)
+                low, high = max(ends[0], source.limits[0]), min(ends[1], source.limits[1])
+                if low >= high:
+                    notes += (f"The range of {joint.name} is unchecked: it contradicts that of {source.name}.",)
+                limits = (low, high) if low < high else source.limits
+                free[source.name] = replace(source, limits=limits, speed=min(source.speed, joint.speed / abs(gain)))
+        return replace(self, joints=tuple(free.get(joint.name, joint) for joint in self.joints), notes=notes)
+
     def locking(self, values: dict[str, float]) -> "Description":
         """The robot with these free joints, and those that mimic them, fixed at these values."""
-        free = [joint.name for joint in self.joints if joint.kind != "fixed" and joint.mimic is None]
-        for name in values:
+        free = self.free
+        for name, value in values.items():
             if name not in free:
                 raise unknown("joint", name, free)
+            low, high = free[name].limits
+            if not low - OVERRUN <= value <= high + OVERRUN:
+                raise InputError(f"{name} is locked at {value:g}, outside its range of {low:g} to {high:g}")
         drives = [(joint, *self.drive(joint)) for joint in self.joints]
         joints = [
             joint.locked(gain * values[source.name] + offset) if source.name in values else joint

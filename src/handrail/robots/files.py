@@ -65,7 +65,7 @@ def read_robot(
     joints = (Joint("", "", description.root, origin=base), *_limited(description, max_speed))
     description = replace(description, root="", joints=joints, ignored=description.ignored | set(pairs))
     robot = Robot(
-        description.locking(_values("locked", locked or {})),
+        description.heeding_mimics().locking(_values("locked", locked or {})),
         tuple(map(description.link, validate.names("exempt", exempt))) if exempt else (),
         validate.number("speed", speed, 0, strict=True),
         validate.flag("self_collision", self_collision),
@@ -81,7 +81,7 @@ def read_robot(
 
 def _limited(description: Description, max_speed: Any) -> list[Joint]:
     """The joints, with the top speeds given for all of them or by name."""
-    free = [joint.name for joint in description.joints if joint.kind != "fixed" and joint.mimic is None]
+    free = description.free
     tops = {} if max_speed is None else max_speed if isinstance(max_speed, Mapping) else dict.fromkeys(free, max_speed)
     for name, top in _values("max_speed", tops).items():
         validate.number("max_speed", top, 0, strict=True)

@@ -122,9 +122,13 @@ def _neighbours(description: Description, chain: Chain, solid: set[int], a: str,
     if near == far or (inner in description.held and chain.moves[far, near - 1]):
         return True
 
-    def carrier(body: int) -> int:
-        body = chain.parents[body - 1]
-        return body if body in solid or not body else carrier(body)
+    def carrier(body: int, wrist: bool = False) -> int:
+        """The nearest body above that has geometry; in a `wrist`, only past hinges that meet in one point."""
+        parent = chain.parents[body - 1]
+        if parent in solid or not parent:
+            return parent
+        meet = chain.turns[[body - 1, parent - 1]].all() and np.abs(chain.origins[body - 1][:3, 3]).max() < 1e-3
+        return carrier(parent, wrist) if meet or not wrist else parent
 
     jaws = near > 0 and carrier(near) == carrier(far) and (chain.mix[near - 1] * chain.mix[far - 1]).any()
-    return bool(jaws or (carrier(far) == near and outer not in description.held))
+    return bool(jaws or (carrier(far, wrist=True) == near and outer not in description.held))

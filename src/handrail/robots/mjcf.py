@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.errors import InputError, require
 from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform
+from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform, unchecked
 
 
 def read_mjcf(path: Path, tolerance: float) -> Description:
@@ -51,7 +51,8 @@ def read_mjcf(path: Path, tolerance: float) -> Description:
 
     ignored = frozenset(frozenset((names[a], names[b])) for a, b in combinations(geoms, 2) if not collide(a, b))
     others = any(body not in bodies for body in model.geom_bodyid[solid])
-    notes = (f"What {path.name} holds besides the robot is unchecked.",) if others else ()
+    notes: tuple[str, ...] = (f"What {path.name} holds besides the robot is unchecked.",) if others else ()
+    notes += unchecked([names[body] for body in bodies if body not in geoms and model.body_geomnum[body]])
     return Description(names[0], tuple(joints), fitted, ignored, notes=notes)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Array, Constants, Values, cast, padded
+from handrail.arrays import Array, Constants, Values, cast, padded, real
 from handrail.constraints import Constraint
 from handrail.dispatch import quickest
 from handrail.errors import InputError
@@ -93,7 +93,7 @@ class Robot(Linkage):
     def _frames(self, joints: Values) -> Values:
         if joints.shape[-1:] != (len(self.channels),):
             raise InputError(f"the robot has {len(self.channels)} joints, and the values have shape {[*joints.shape]}")
-        return self.chain.frames(joints.reshape(-1, len(self.channels)))
+        return self.chain.frames(real(joints).reshape(-1, len(self.channels)))
 
     @quickest
     def centers(self, joints: Values) -> Values:
@@ -123,7 +123,8 @@ class Robot(Linkage):
     def pose(self, link: str, joints: Values) -> Values:
         """The matrix (..., 4, 4) that takes the frame of `link` to the world's."""
         body, mount = self.chain.mounts[self.description.link(link)]
-        matrices = padded(self._frames(joints)[..., 4 * body : 4 * body + 4] @ cast(mount, joints), -2, 0, 1)
+        frames = self._frames(joints)
+        matrices = padded(frames[..., 4 * body : 4 * body + 4] @ cast(mount, frames), -2, 0, 1)
         matrices[:, 3, 3] = 1
         return matrices.reshape(*joints.shape[:-1], 4, 4)
 
@@ -152,7 +153,8 @@ class Robot(Linkage):
             last = not chain.moves[1:][~drives][:, drives].any()
             short = joint.kind == "prismatic" and np.ptp(joint.limits) <= 0.1
             named = re.search("grip|finger|jaw", joint.name, re.IGNORECASE)
-            if last and growth.max() <= FINGER_REACH and (drives.sum() > 1 or short or named):
+            small = np.isfinite(joint.limits).all() and growth.max() <= FINGER_REACH
+            if last and small and (drives.sum() > 1 or short or named):
                 found[joint.name] = joint.limits
         return found if len(found) < len(chain.free) else {}
 

@@ -2,7 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -12,10 +14,11 @@ import numpy as np
 
 from handrail.errors import InputError, require, unknown
 from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform
+from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform, unchecked
 
 MAX_BYTES = 16 * 2**20
 KINDS = {"fixed": "fixed", "revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic"}
+PACKAGE = re.compile(r"(?:package|model)://([^/\\]+)")
 SHAPES = ("sphere", "box", "cylinder", "capsule", "ellipsoid", "mesh")
 
 
@@ -33,7 +36,9 @@ def parse(path: Path) -> Element:
     parser.StartElementHandler, parser.EndElementHandler = start, lambda tag: builder.end(tag.rpartition(":")[2])
     try:
         parser.Parse(path.read_bytes(), True)
-    except expat.ExpatError as error:
+    except InputError:
+        raise
+    except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for an encoding that expat lacks
         raise InputError(f"it is not XML: {error}") from error
     return builder.close()
 
@@ -59,13 +64,13 @@ def read_urdf(path: Path, packages: Path | None, tolerance: float) -> Descriptio
     ):
         raise InputError("its links do not form one tree")
     limit_spheres(len(robot.findall("link/collision")))
-    fitted = {}
+    named = {found[1] for mesh in robot.iter("mesh") if (found := PACKAGE.match(mesh.get("filename", "")))}
+    fitted, locate = {}, partial(_locate, urdf=path, packages=packages, alone=len(named) < 2)
     for name, link in links.items():
-        if own := [_solid(name, part, path, packages, tolerance) for part in link.findall("collision")]:
+        if own := [_solid(name, part, locate, tolerance) for part in link.findall("collision")]:
             fitted[name] = np.vstack(own)
     bare = [name for name, link in links.items() if name not in fitted and link.find("visual") is not None]
-    notes = (f"These links have no collision geometry, and are unchecked: {', '.join(bare)}.",) if bare else ()
-    return Description(roots[0], joints, fitted, frozenset(_filters(robot)), notes=notes)
+    return Description(roots[0], joints, fitted, frozenset(_filters(robot)), notes=unchecked(bare))
 
 
 def read_srdf(path: Path) -> frozenset[frozenset[str]]:
@@ -131,7 +136,7 @@ def _joint(element: Element) -> Joint:
     return Joint(name, fixed.parent, fixed.child, KINDS[kind], fixed.origin, direction, (low, high), top, follows)
 
 
-def _solid(link: str, collision: Element, path: Path, packages: Path | None, tolerance: float) -> Array:
+def _solid(link: str, collision: Element, locate: Callable[[str], Path], tolerance: float) -> Array:
     shapes = collision.findall("geometry/*")
     if len(shapes) != 1:
         raise InputError(f"a <collision> of {link} must hold one shape, not {len(shapes)}")
@@ -151,23 +156,26 @@ def _solid(link: str, collision: Element, path: Path, packages: Path | None, tol
         case "ellipsoid":
             own = spheres.ellipsoid(np.array(sizes("a", "b", "c")), tolerance)
         case "mesh":
-            vertices = _vertices(_locate(_text(shape, "filename"), path, packages))
+            vertices = _vertices(locate(_text(shape, "filename")))
             own = spheres.mesh(vertices * _numbers(shape, "scale", 3, 1.0), tolerance)
         case _:
             raise InputError(f"{link} has an {unknown('shape', shape.tag, SHAPES)}")
     return placed(own, _origin(collision))
 
 
-def _locate(name: str, urdf: Path, packages: Path | None) -> Path:
-    """A mesh's file. A package is sought in `packages`, on ROS's paths, and in the folders above the URDF."""
+def _locate(name: str, urdf: Path, packages: Path | None, alone: bool) -> Path:
+    """A mesh's file. A package is sought in `packages`, on ROS's paths, and in the folders above the URDF.
+
+    A package that the URDF names `alone` is its own, and its folder may have been renamed.
+    """
     scheme, _, rest = name.replace("\\", "/").rpartition("://")
     tried = [urdf.parent / rest]
     if scheme in ("package", "model"):
         ros = [Path(folder) for folder in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if folder]
         ros += [Path(folder, "share") for folder in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if folder]
         given, above = [packages] if packages else [], list(urdf.absolute().parents)
-        tried = [folder / rest for folder in (*given, *above, *ros)]
-        tried += [folder / rest.partition("/")[2] for folder in (*given, *above[:3])]  # the package's folder, renamed
+        tried = [folder / rest for folder in (*given, *(own.parent for own in given), *above, *ros)]
+        tried += [folder / rest.partition("/")[2] for folder in (*given, *above[:3]) if alone]
     if (found := next((file for file in tried if file.is_file()), None)) is None:
         raise InputError(
             f"the mesh {name} is missing" + ": set packages to the folder that holds its package" * (len(tried) > 1)

@@ -33,6 +33,8 @@ def convert(
         raise unknown("normalizer", normalizer, NORMALIZERS)
     if value and config.task in layouts.LAYOUTS:
         raise InputError("a maze is planned without a value model")
+    if (Path(out) / "config.json").exists() and "imported" not in Model.load(out).config.training:
+        raise InputError(f"{out} holds a model that was not imported: choose another folder")
     if (Path(out) / "config.json").exists() and not value and (Path(out) / "value").exists():
         raise InputError(f"{out} holds another planner's value model: choose another folder")
     demonstrations = read_demonstrations(data)

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from handrail.errors import InputError
+from handrail.models.checkpoint import STATE
 from handrail.models.data import Demonstrations, Windows
 from handrail.models.learned import RECIPE, LearnedDynamics
 from handrail.models.model import Config, Model
-from handrail.models.training import STATE, Loss, Recipe, denoising_loss, noised, train
+from handrail.models.training import Loss, Recipe, denoising_loss, noised, train
 from handrail.tasks.locomotion.robots import DT, ROBOTS, Legs
 
 HORIZON = 24

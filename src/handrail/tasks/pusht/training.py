@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from handrail.models.training import Recipe, descend, steps_done, store
+from handrail.models.checkpoint import POLICY_STATE, steps_done, store
+from handrail.models.training import Recipe, descend
 from handrail.tasks.pusht.features import mirrored
 from handrail.tasks.pusht.policy import ACTION, HORIZON, build, observation, stacked
 
 STEPS, BATCH = 6_000, 128
 JITTER = (1.5, 1.5, 1.0, 1.0, 0.01)
 """The noise added to recorded states, in pixels and radians. The actions stay, so the policy learns to correct."""
-CHECKPOINT = "checkpoint.pt"
 
 
 class Trapezoid(Recipe):
@@ -97,11 +98,11 @@ def train(episodes: list[tuple[Tensor, Tensor]], out: Path, recipe: Recipe, resu
             part.load_state_dict(own)
 
     def save(step: int) -> None:
-        store(out / CHECKPOINT, step, {"parts": [part.state_dict() for part in parts]})
+        store(out / POLICY_STATE, step, asdict(recipe), {"parts": [part.state_dict() for part in parts]})
         with TemporaryDirectory(dir=out, prefix=".") as scratch:  # each file is whole or absent
             for part in (copy.deepcopy(average).half(), preprocess, postprocess):
                 part.save_pretrained(scratch)
             for file in list(Path(scratch).iterdir()):
                 file.replace(out / file.name)
 
-    descend(policy, average, optimizers, loss, recipe, steps_done(out / CHECKPOINT, resume, restore), save)
+    descend(policy, average, optimizers, loss, recipe, steps_done(out / POLICY_STATE, resume, restore), save)

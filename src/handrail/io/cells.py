@@ -1,0 +1,6 @@
+"""What the readers of tables agree on."""
+
+import re
+
+FAILED = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+"""A spreadsheet's error, which is no comment."""
