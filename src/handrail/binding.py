@@ -152,6 +152,8 @@ def _group(members: list[tuple[str, Constraint]], robot: Disc | Linkage, channel
     if first.track and first.track.offsets.shape[1] != (first.dimension or (3 if linkage else len(on))):
         raise InputError(f"{names[0]} moves in {first.track.offsets.shape[1]} dimensions, and is on {', '.join(on)}")
     margins, magnitudes = np.array([part.margin for part in parts]), np.array([part.magnitude for part in parts])
+    if not margins.min() >= 0:
+        raise InputError(f"the margin of {names[margins.argmin()]} must be at least 0, not {margins.min():g}")
     padding = radii[:, None] * (1.0 if first.lipschitz is None else first.lipschitz) + margins
     columns = [channels.index(channel) for channel in read]
     track = first.track and Track.stack([part.track for part in parts if part.track])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,13 @@ class Scene:
         from handrail.io.scene import read_scene
 
         return read_scene(Path(path))
+
+    @classmethod
+    def of(cls, scene: "Scene | str | Path") -> "Scene":
+        """A scene as it is, or the one in a file."""
+        if not isinstance(scene, Scene | str | PathLike):
+            raise InputError(f"{scene!r:.60} is neither a scene nor its file")
+        return scene if isinstance(scene, Scene) else cls.load(scene)
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any], folder: str | Path = ".") -> "Scene":

@@ -56,3 +56,11 @@ def flag(what: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{what} must be true or false, not {value!r:.60}")
     return value
+
+
+def window(value: Any) -> slice:
+    """A slice of neighbouring rows, counted from 0."""
+    ends = (value.start, value.stop) if isinstance(value, slice) and value.step in (None, 1) else (-1,)
+    if not all(end is None or (isinstance(end, int) and end >= 0) for end in ends):
+        raise InputError(f"window must be a slice of rows counted from 0, such as slice(1, 9), not {value!r:.60}")
+    return value

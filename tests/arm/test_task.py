@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Ball, Box, Problem, Scene, Space, get_method
+from handrail import Ball, Box, InputError, Problem, Scene, Space, get_method
 from handrail.bench.speed_arm import _mujoco
 from handrail.cli import main
 from handrail.tasks.arm.body import robot
@@ -149,3 +149,9 @@ def test_the_demo_saves_a_video(tmp_path, capsys, monkeypatch):
     assert next(tmp_path.glob("arm.*")).stat().st_size > 10_000
     assert "collided" in (out := capsys.readouterr().out)
     assert "placed the can" in out
+
+
+def test_a_start_that_the_tip_cannot_take_is_an_error():
+    scene = Scene(start=[2, 0, 0.3], goal=[0.4, 0, 0.3], task="arm")
+    with pytest.raises(InputError, match="cannot point down"):
+        scene.setting.run(scene, None, "path", 0, False)

@@ -166,3 +166,8 @@ def test_noisy_scan_lines_are_bridged(apart, noise):
 def test_a_narrow_leg_under_a_table_is_no_scan_line():
     leg = np.stack(np.meshgrid([0.49, 0.5, 0.51], [0.5], np.arange(-0.7, 0, 0.01)), -1).reshape(-1, 3)
     assert Cloud(np.vstack([sheet((0.01, 0.01)), leg])).radii.max() < 0.03
+
+
+def test_a_heap_of_equal_points_is_one_point():
+    cloud = Cloud(np.vstack([sheet((0.02, 0.02)), np.full((200_000, 3), 3.0)]))
+    assert cloud.distance(np.array([3.0, 3.0, 3.0])) < 0 < cloud.distance(np.array([3.0, 3.0, 13.0]))

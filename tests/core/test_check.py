@@ -207,3 +207,19 @@ def test_a_table_in_memory_is_matched_by_name():
     assert not check(scene, pandas.DataFrame([[0, 3], [2, 3]])).safe
     with pytest.raises(InputError, match="none of the names"):
         check(scene, {"a": [0], "b": [1]})
+
+
+@pytest.mark.parametrize("origin", [pandas.Timedelta(0), pandas.Timestamp("2026-01-01")])
+def test_durations_and_dates_are_seconds(origin):
+    frame = pandas.DataFrame({"time": origin + pandas.to_timedelta([0, 0.1], unit="s"), "x": [0, 5], "y": [0, 0]})
+    assert check(Scene([Speed(max=1)]), frame).clearance == pytest.approx(-49)
+    assert check(Scene([Speed(max=1)]), [[0, 0], [5, 0]], times=frame["time"]).clearance == pytest.approx(-49)
+
+
+def test_channels_find_their_columns_before_they_rename_them():
+    scene = Scene([Ball([1, 0], 0.2)])
+    for labels in (["Y", "X"], ["y (m)", "x (m)"], pandas.MultiIndex.from_product([["tip"], ["y", "x"]])):
+        assert not check(scene, pandas.DataFrame([[0, 0], [0, 5]], columns=labels), ["x", "y"]).safe
+    assert not check(scene, pandas.DataFrame([[0, 0], [5, 0]], columns=["a", "b"]), ["x", "y"]).safe
+    with pytest.raises(InputError, match="names x"):
+        check(scene, pandas.DataFrame([[0, 0], [5, 0]], columns=["y", "b"]), ["x", "y"])

@@ -219,3 +219,12 @@ def test_a_rate_has_a_margin_at_every_row_of_a_short_chunk():
     states = torch.ones(1, 1, 2)
     assert problem.linearize(states, problem.clock(states))[0].shape == (1, 1, 2)
     assert problem.margins(states, problem.clock(states)).min() == pytest.approx(2**0.5 - 1)
+
+
+def test_a_negative_size_cannot_be_slipped_in():
+    scene, line = Scene([ball := Ball([0, 0], 1)]), [[-1.0, 0.0], [1.0, 0.0]]
+    ball.radius = -1
+    assert not check(scene, line).safe
+    ball.radius, ball.margin = 1, -2
+    with pytest.raises(InputError, match="margin"):
+        check(scene, line)

@@ -210,7 +210,7 @@ def test_any_value_under_any_key_is_read_or_refused():
 def test_the_shipped_schema_is_current_and_agrees_with_the_reader():
     stored = json.loads(FILE.read_text())
     assert stored == schema(), "run python -m handrail.io.schema"
-    assert tuple(stored["properties"]) == KEYS
+    assert tuple(stored["properties"]) == ("$schema", *KEYS)
     validator = jsonschema.Draft202012Validator(stored)
     assert validator.is_valid(tomllib.loads(TOML))
     assert not any(
@@ -239,3 +239,17 @@ def test_no_row_or_unit_is_passed_over(text, cause, tmp_path):
 def test_a_column_may_name_its_unit(tmp_path):
     read = read_trajectory(write(tmp_path, "a.csv", "Time [s],x,y,Z (m)\n0,1,2,3\n"), Scene([Speed(1)]))
     assert read.select("t", "x", "y", "z").tolist() == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "above",
+    ["# x (forward), y (left), in metres", "Time (UTC),2026-01-01 12:00", "Start time\nRun 12", "10 x 10\na 2 3"],
+)
+def test_titles_that_mention_a_channel_are_still_titles(above, tmp_path):
+    text = f"{above}\nt,X,Y,X (cmd),time (ms)\n0,1,2,3,4\n#STOP!\n"
+    read = read_trajectory(write(tmp_path, "a.csv", text), Scene([Speed(1)]))
+    assert read.select("t", "x", "y").tolist() == [[0, 1, 2]]
+
+
+def test_a_json_scene_may_name_its_schema():
+    assert Scene.from_dict({"$schema": "scene.schema.json", "steps": 3}).steps == 3

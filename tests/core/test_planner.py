@@ -173,3 +173,8 @@ def test_an_unsafe_plan_reports_its_worst_violation():
     scene = Scene([Ball([4.8, 6.8], 0.2)], start=[0.95, 2.94], goal=[7, 9], task="maze-large")
     plan = Planner(method="ros", steps=2).plan(scene)
     assert plan.report.clearance == pytest.approx(check(scene, plan.trajectory).clearance)
+
+
+def test_a_robot_that_may_not_reverse_can_rest():
+    scene = Scene([Limit("vy", min=0)], start=[0.8, 0.8], goal=[0.8, 3.8], task="maze-large")
+    assert PLANNER.plan(scene).trajectory.select("vy").min() == 0

@@ -63,3 +63,22 @@ def test_an_episode_among_moving_obstacles(seed):
     result = episode(None, seed, replan=True)
     assert result["arrived"]
     assert not result["hit"]
+
+
+def test_a_stop_is_checked_until_the_next_update():
+    scene = Scene([Box([0.8, 1.3], [3, 0.4], velocity=[0, -2])], start=[0.8, 0.8], goal=[2.8, 5.8], task="maze-large")
+    command = Replanner(PLANNER).update(scene, [0.8, 0.8, 0, 0], 0)
+    assert command.trajectory.times[-1] >= 0.2
+    assert not command.report.safe
+
+
+@pytest.mark.parametrize("speed", [5.2, 6.0])
+@pytest.mark.parametrize("deadline", [None, 0.0])
+def test_from_above_the_top_speed_it_still_comes_to_rest(speed, deadline):
+    scene = Scene(start=[0.8, 1.1], goal=[0.8, 3.8], task="maze-large")
+    command = Replanner(PLANNER, deadline=deadline).update(scene, [0.8, 1.1, 0, speed], 0)
+    assert (command.report.safe, command.stopping) == (True, deadline is not None)
+    simulator = scene.setting.simulator
+    simulator.reset([0.8, 1.1, 0, speed])
+    *_, last = (simulator.step(*action) for action in command.trajectory.select("ax", "ay")[:-1].tolist())
+    assert np.abs(last[2:]).max() < 1e-3

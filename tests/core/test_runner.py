@@ -46,3 +46,20 @@ def test_ray_gives_the_same_results_and_survives_a_killed_worker(jobs, tmp_path,
     np.testing.assert_array_equal(
         run_jobs(demonstration, EPISODES, ray="local"), run_jobs(demonstration, EPISODES, workers=1)
     )
+
+
+def test_a_damaged_or_outdated_result_is_made_again(tmp_path):
+    from PIL import Image
+
+    (tmp_path / "m.yaml").write_text(
+        "image: m.pgm\nresolution: 1\norigin: [0,0,0]\nfree_thresh: .2\noccupied_thresh: .6"
+    )
+    jobs, journal = [{"task": str(tmp_path / "m.yaml")}], tmp_path / "journal"
+    for size in (3, 4):
+        Image.new("L", (size, size), 255).save(tmp_path / "m.pgm")
+        assert run_jobs(dict, jobs, journal, 1) == jobs
+    files = list(journal.iterdir())
+    assert len(files) == 2
+    for file in files:
+        file.write_text("")
+    assert run_jobs(dict, jobs, journal, 1) == jobs

@@ -102,3 +102,14 @@ def test_placeholder_statistics_are_refused(scale, cause):
     with pytest.raises(handrail.InputError, match=cause):
         handrail.guard(policy, ball(), XY)
     assert not hasattr(policy, "guard")
+
+
+def test_the_position_is_read_before_the_policy_can_change_it():
+    class InPlace(Policy):
+        def predict_action(self, obs):
+            obs["agent_pos"] *= 0
+            return super().predict_action(obs)
+
+    policy = handrail.guard(InPlace(), handrail.Scene([handrail.Ball([90, 266], 1)]), XY)
+    with pytest.raises(handrail.UnsafeError, match="x = 90, y = 266"):
+        policy.predict_action(obs={"agent_pos": OBSERVED["agent_pos"].numpy().copy()})

@@ -195,3 +195,31 @@ def test_a_users_function_has_a_gradient_in_inference_mode():
     constraint = handrail.Function(lambda points: 3 * points[..., 0], on=XY, lipschitz=3.0)
     with torch.inference_mode():
         assert constraint.linearize(torch.ones(2))[1].tolist() == [3.0, 0.0]
+
+
+def seen(pre, position):
+    return pre({"observation.state": torch.tensor([position]), "observation.environment_state": torch.zeros(1, 3)})
+
+
+def test_a_chunk_starts_where_the_caller_says_the_robot_is(diffusion):
+    policy, pre, post = diffusion()
+    handrail.guard(
+        policy, handrail.Scene([handrail.Ball([-9, 5], 1)]), ["x", "y"], preprocessor=pre, postprocessor=post
+    )
+    policy.select_action(seen(pre, [0.0, 5.0]))
+    assert policy.guard.report.safe
+    policy.predict_action_chunk({k: v for k, v in seen(pre, [-9.0, 5.0]).items() if k.startswith("observation")})
+    assert not policy.guard.report.safe
+
+
+@pytest.mark.parametrize("mode", ["MIN_MAX", "MEAN_STD"])
+def test_a_state_that_was_constant_in_training_is_still_read(diffusion, statistics, mode):
+    flat = {"min": [-3.0, 5.0], "max": [3.0, 5.0], "mean": [0.0, 5.0], "std": [2.0, 0.0]}
+    policy, pre, post = diffusion(
+        mode, statistics | {"observation.state": {k: torch.tensor(v) for k, v in flat.items()}}
+    )
+    handrail.guard(
+        policy, handrail.Scene([handrail.Ball([0, 20], 1)]), ["x", "y"], preprocessor=pre, postprocessor=post
+    )
+    policy.select_action(seen(pre, [0.0, 20.0]))
+    assert not policy.guard.report.safe

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Box, Dynamics, Function, InputError, Limit, Scene
+from handrail import Box, Dynamics, Function, InputError, Limit, Scene, guard
 from handrail.methods.rollout import Shield
 from handrail.models.data import Demonstrations
 from handrail.models.learned import LearnedDynamics
@@ -165,3 +165,24 @@ def test_a_learned_margin_covers_fresh_motions_as_often_as_it_claims(tmp_path):
     assert learned.uncertainty(16)[-1].tolist() == pytest.approx((2 * learned.uncertainty(8)[-1]).tolist())
     assert learned.uncertainty(8).max() < 0.2
     assert "90%" in Shield(Scene([Limit("z", max=5)]), learned).check(REST, burn(10)).notes[0]
+
+
+def test_the_first_action_is_a_choice_and_not_a_start():
+    shield, actions = Shield(Scene([Limit("thrust", max=30, margin=5)]), Rocket()), burn(20)
+    actions[0] = 29
+    assert not shield.check(REST, actions).safe
+    result = shield(REST, actions)
+    assert result.report.safe and result.actions.max() <= 25
+
+
+def test_actions_beyond_their_limits_are_not_called_safe():
+    assert "action_limits" in roofed(99.0).check(REST, burn(50)).reason
+    with pytest.raises(InputError, match="one motion"):
+        roofed(99.0).check(REST, torch.stack([burn(1), burn(2)]))
+
+    def network(sample, time):
+        return (sample - 50) / time[:, None, None]
+
+    policy = guard(network, Scene(), ["thrust"], prediction="flow", dynamics=Rocket(), current=REST)
+    assert policy(torch.zeros(1, 10, 1)).max() == 40
+    assert policy.guard.report.outcome == "corrected"

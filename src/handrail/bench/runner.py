@@ -9,6 +9,8 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from tqdm import tqdm
 from handrail import __version__
 from handrail.errors import HandrailError, InputError, require
 from handrail.io.atomic import replacing
+from handrail.io.maps import read_map
+from handrail.tasks import MAP_SUFFIXES
 
 RESTARTS = 3
 Job = dict[str, Any]
@@ -37,8 +41,9 @@ def run_jobs(
     or one array. Each job runs on one thread. Results are kept in the folder `journal`, one file each, so a second
     run does only what is missing.
     """
-    names = [_name(function, job) for job in jobs]
-    results = {i: _load(path) for i, name in enumerate(names) if (path := _stored(journal, name))}
+    stamp = cache(_stamp)
+    names = [_name(function, job, stamp) for job in jobs]
+    results = {i: result for i, name in enumerate(names) if journal for result in _kept(journal / name)}
     missing = {i: job for i, job in enumerate(jobs) if i not in results}
     workers = min(workers or os.cpu_count() or 1, len(missing))
     finished = _on_ray(function, missing, ray) if ray else _on_processes(function, missing, workers)
@@ -59,22 +64,28 @@ def stored(options: Namespace, name: str) -> Path | None:
     return options.out and options.out / f"{name}.json"
 
 
-def _name(function: Callable[..., Any], job: Job) -> str:
+def _name(function: Callable[..., Any], job: Job, stamp: Callable[[str], Any]) -> str:
     """A name that changes with the job, and with the files that it names."""
-    named = [Path(value) for value in job.values() if isinstance(value, str) and value and os.path.exists(value)]
-    files = [file for path in named for file in (sorted(path.glob("*.safetensors")) if path.is_dir() else [path])]
-    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamps = [stamp(value) for value in job.values() if isinstance(value, str) and value and os.path.exists(value)]
     described = json.dumps([__version__, function.__module__, function.__name__, job, stamps], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()[:24]
 
 
-def _stored(journal: Path | None, name: str) -> Path | None:
-    paths = [] if journal is None else [journal / f"{name}.json", journal / f"{name}.npy"]
-    return next((path for path in paths if path.exists()), None)
+def _stamp(name: str) -> Any:
+    """What changes with a file, with any part of a model, or with the image of a map."""
+    path = Path(name)
+    files = [*path.glob("**/*.safetensors"), *path.glob("**/config.json")] if path.is_dir() else [path]
+    cells = read_map(path).floor.blocked.tobytes() if path.suffix.lower() in MAP_SUFFIXES else b""
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files)], hashlib.sha256(cells).hexdigest()
 
 
-def _load(path: Path) -> Any:
-    return np.load(path) if path.suffix == ".npy" else json.loads(path.read_bytes())
+def _kept(stem: Path) -> list[Any]:
+    """The result that an earlier run kept, if there is one and it is whole."""
+    with suppress(OSError, ValueError):
+        return [json.loads(stem.with_suffix(".json").read_bytes())]
+    with suppress(OSError, ValueError, EOFError):
+        return [np.load(stem.with_suffix(".npy"))]
+    return []
 
 
 def _save(stem: Path, result: Any) -> None:

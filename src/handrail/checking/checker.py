@@ -1,7 +1,7 @@
 """From a scene and a motion to a report."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from handrail.checking.report import Report
 from handrail.checking.screen import screen
 from handrail.checking.search import MANY, Search
 from handrail.errors import InputError
+from handrail.io.frames import by_name, numbers
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
@@ -33,6 +34,8 @@ class Checker:
         if not timed and any(item.quiet and item.order for item in self.constraints):
             self.constraints = [item for item in self.constraints if not (item.quiet and item.order)]
             self.notes += ("The joints' speeds are unchecked: the trajectory has no times.",)
+        self.chosen: frozenset[int] = frozenset()
+        """The columns whose first row is a choice, such as an action, and not given. They have no `escape`."""
         self.groups = bind(self.constraints, scene.body, self.channels, timed)
 
     @np.errstate(all="ignore")
@@ -51,7 +54,8 @@ class Checker:
         found: list[tuple[Group, Least]] = []
         for group in self.groups:
             quiet = group.shape.quiet
-            least = Search(group, nodes, escape, ceiling if exact and not quiet else None).run()
+            eased = escape and self.chosen.isdisjoint(group.columns)
+            least = Search(group, nodes, eased, ceiling if exact and not quiet else None).run()
             if not (quiet and least.value >= 0 and least.bound >= 0):
                 found.append((group, least))
                 ceiling = min(ceiling, least.value)
@@ -120,7 +124,7 @@ def check(
         channels: the names of an array's columns. By default the robot's joints, the task's channels, or x, y and z.
         times: the time of each row, or the seconds between rows. A channel named `t` serves too.
     """
-    scene = scene if isinstance(scene, Scene) else Scene.load(scene)
+    scene = Scene.of(scene)
     if isinstance(trajectory, str | Path):
         from handrail.io.table import read_trajectory
 
@@ -129,13 +133,11 @@ def check(
             return check(scene, content, times=times)
         except InputError as error:
             raise InputError(f"{trajectory}: {error}") from error
-    if (labels := _labels(trajectory)) and (channels is None or set(channels) <= set(labels)):
-        from handrail.io.table import named_columns
-
-        trajectory = named_columns(trajectory, labels if channels is None else list(channels), scene)
+    channels = None if channels is None else validate.names("channels", channels)
+    trajectory = by_name(trajectory, scene, channels) or trajectory
     if isinstance(trajectory, Trajectory):
         trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
-    states = _array("a trajectory", trajectory)
+    states = numbers("a trajectory", trajectory)
     if states.ndim != 2 or not states.size:
         raise InputError(f"a trajectory must have shape (rows, channels), not {tuple(states.shape)}")
     names = default_channels(scene, states.shape[1]) if channels is None else validate.names("channels", channels)
@@ -156,22 +158,8 @@ def default_channels(scene: Scene, width: int) -> tuple[str, ...]:
     return task.channels if task and width != 2 else AXES[:width]
 
 
-def _labels(table: Any) -> list[str]:
-    """The names of the columns of a data frame, a structured array or a dict, if they have names."""
-    fields = getattr(getattr(table, "dtype", None), "names", None) or ()
-    labels = list(table if isinstance(table, Mapping) else getattr(table, "columns", fields))
-    return [label for label in labels if isinstance(label, str)]
-
-
-def _array(what: str, values: Any) -> Array:
-    try:
-        return host(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be an array of numbers: {error}") from error
-
-
 def _clock(times: Any, rows: int) -> Array:
-    clock = _array("times", times)
+    clock = numbers("times", times)
     if clock.ndim == 0:
         return np.arange(rows) * validate.number("the time step", clock, 0, strict=True)
     if clock.shape != (rows,):

@@ -133,4 +133,6 @@ def _ply(file: BinaryIO) -> np.ndarray:
         return points
     mesh = require("trimesh", "clouds").Trimesh(points, content["faces"], process=False)
     mesh.update_faces(np.isfinite(mesh.area_faces))
+    if not mesh.area:
+        return points
     return np.vstack([points, require("trimesh.sample", "clouds").sample_surface(mesh, ON_FACES, seed=0)[0]])

@@ -101,6 +101,16 @@ def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float
 
 
 @inlined
+def _is_only(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> bool:
+    """Whether a node's box is this very point."""
+    return (
+        boxes[node, 0] == x == boxes[node, 3]
+        and boxes[node, 1] == y == boxes[node, 4]
+        and boxes[node, 2] == z == boxes[node, 5]
+    )
+
+
+@inlined
 def _to_center(balls: np.ndarray, i: int, x: float, y: float, z: float) -> float:
     """The squared distance to a ball's centre."""
     dx, dy, dz = x - balls[i, 0], y - balls[i, 1], z - balls[i, 2]
@@ -163,6 +173,8 @@ def _neighbours(
             top -= 1
             node = nodes[top]
             if _to_box(boxes, node, x, y, z) >= squares[q, last]:
+                continue
+            if _is_only(boxes, node, x, y, z):  # a heap of equal points
                 continue
             child = links[node, 2]
             if child:

@@ -46,6 +46,9 @@ class Ball(Constraint):
     def rough(self) -> bool:
         return super().rough and not (self.round and type(self).measure is Ball.measure)
 
+    def fault(self) -> str | None:
+        return None if self.radius > 0 else "its radius was set to no more than 0"
+
     def stack_key(self) -> Any:
         return super().stack_key(), self.round
 

@@ -45,13 +45,13 @@ class Chunk:
 
     def _fit(self, count: int) -> None:
         """Refuse samples that do not go with the channels, the window, the normaliser or the clip."""
-        shape, normalizer = tuple(self.like.shape), self.units.normalizer
+        shape = tuple(self.like.shape)
         if len(shape) != 3 or shape[2] < count or not shape[1]:
             raise InputError(f"a sample must be (batch, time, {count} channels), not {shape}")
-        if shape[1] == count < shape[2] / 2 and not (normalizer.scale.ndim or normalizer.offset.ndim):
+        if shape[1] == count < shape[2] / 2 and self.units.assumed:
             raise InputError(
                 f"samples of shape {shape} seem to be (batch, channel, time): transpose them or, if they are not, "
-                "give a normalizer as wide as the actions"
+                "give a normalizer, such as handrail.Normalizer()"
             )
         if not len(range(shape[1])[self.window]):
             raise InputError(f"the window {self.window} holds none of a sample's {shape[1]} rows")

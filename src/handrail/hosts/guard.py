@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from handrail import validate
 from handrail.checking import Checker
 from handrail.errors import InputError, unknown
 from handrail.hosts.function import GuardedSampler
@@ -59,7 +60,7 @@ def guard(
     for _, each in state.scenes(len(scene) if isinstance(scene, Sequence) else 1):
         Checker(each, sorted(known), state.dt is not None)  # a constraint on a missing channel fails here
     if "window" in options:
-        _validate(options["window"])
+        validate.window(options["window"])
     if kind in ("lerobot", "policy"):
         from handrail.hosts import lerobot, policy
 
@@ -100,9 +101,3 @@ def _channels(scene: Scene | Sequence[Scene]) -> Sequence[str]:
     if isinstance(first, Scene) and isinstance(first.body, Linkage):
         return first.body.channels
     raise InputError('give channels, the names of the action columns, such as ["x", "y"]')
-
-
-def _validate(window: Any) -> None:
-    ends = (window.start, window.stop) if isinstance(window, slice) and window.step in (None, 1) else (-1,)
-    if not all(end is None or (isinstance(end, int) and end >= 0) for end in ends):
-        raise InputError(f"window must be a slice of rows counted from 0, such as slice(1, 9), not {window!r:.60}")

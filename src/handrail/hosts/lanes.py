@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from handrail.hosts.state import Guard
 
 ROWS_ONLY = "No dynamics were given: this covers only the commanded or predicted rows, not how the robot follows them."
-MODELLED = "This covers the motion that the given dynamics predict."
+MODELLED = "This covers the motion that the given dynamics predict, and not what follows its last row."
 NO_START = "The robot's position is unknown: the motion to the first row is unchecked."
 NO_TIME = "The guard's time is not set: the first row is taken to be at time 0 of the moving constraints."
 NO_SPEED = "The acceleration into the first row is unchecked."

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from handrail.arrays import padded
+from handrail.checking import Report
 from handrail.errors import InputError
 from handrail.hosts.chunk import Chunk
 from handrail.hosts.deadline import same_autocast
@@ -29,6 +31,8 @@ class QueueHost:
         self.policy, self.config, self.guard, self.processors = policy, policy.config, guard, processors
         self.select, self.selecting = policy.select_action, False
         self.start: float | None = None
+        self.origin: Tensor | None = None
+        """Where the robot was when the queued chunk was drawn."""
         self.queue.clear()
         guard.patch(policy, "select_action", self.select_action)
 
@@ -40,7 +44,18 @@ class QueueHost:
     def begin(self, batch: Batch, like: Tensor, window: slice, pinned: Tensor | None = None) -> Chunk:
         """Start a chunk from the state in `batch`."""
         observed = self.processors.position(batch) if self.guard.current is None else None
-        return self.guard.begin(like, self.processors.units(), window, observed, pinned)
+        chunk = self.guard.begin(like, self.processors.units(), window, observed, pinned)
+        self.origin = self.origin if self.queue else chunk.current
+        return chunk
+
+    def _again(self, chunk: Chunk, actions: Tensor) -> list[Report]:
+        """Relative actions may be added to the position now, or to that at the chunk's start. Both must be safe."""
+        verdicts = chunk.check_all(actions)
+        if self.guard.actions != "relative" or self.origin is None or chunk.current is None:
+            return verdicts
+        count = len(self.guard.channels)
+        back = padded((self.origin - chunk.current)[:, None, :count], -1, 0, actions.shape[-1] - count)
+        return [own and other for own, other in zip(verdicts, chunk.check_all(actions.cpu() + back), strict=True)]
 
     def zeros(self, batch: Batch, rows: int) -> Tensor:
         """A chunk of the right size, on the right device."""
@@ -54,7 +69,7 @@ class QueueHost:
             if self.queue:
                 before, queued = self.guard.reports, torch.stack(list(self.queue), 1)
                 chunk = self.begin(batch, queued, slice(None))
-                verdicts = chunk.check_all(chunk.actions(queued))
+                verdicts = self._again(chunk, chunk.actions(queued))
                 self.guard.reports = [old.again(verdict) for old, verdict in zip(before, verdicts, strict=False)]
                 if len(before) != len(queued) or not (all(self.guard.reports) or self.guard.keep_unsafe):
                     self.queue.clear()
@@ -72,14 +87,24 @@ class DiffusionHost(QueueHost):
         self.generate, steps = model.generate_actions, SchedulerHost(model.noise_scheduler, guard)
         guard.patch(model, "noise_scheduler", GuardedScheduler(steps))
         guard.patch(model, "generate_actions", self.generate_actions)
+        self.predict, self.given = policy.predict_action_chunk, Batch()
+        guard.patch(policy, "predict_action_chunk", self.predict_action_chunk)
         if guard.method.needs_denoiser:
             steps.watch(model.unet)
+
+    def predict_action_chunk(self, batch: Batch, *args: Any, **kwargs: Any) -> Tensor:
+        """The policy's own. It may plan from observations that it has queued, but the robot is where `batch` says."""
+        self.given = {STATE: batch[STATE]} if STATE in batch else {}
+        try:
+            return self.predict(batch, *args, **kwargs)
+        finally:
+            self.given = {}
 
     def generate_actions(self, batch: Batch, *args: Any, **kwargs: Any) -> Tensor:
         """The policy's own, with the rows after the window as a look-ahead."""
         start, first = self.start or perf_counter(), self.config.n_obs_steps - 1
         window = slice(first, first + self.config.n_action_steps)
-        chunk = self.begin(batch, self.zeros(batch, self.config.horizon), window)
+        chunk = self.begin(batch | self.given, self.zeros(batch, self.config.horizon), window)
 
         def draw() -> Tensor:
             self.generate(batch, *args, **kwargs)

@@ -65,14 +65,15 @@ class PolicyHost:
         self.checked = chunk.actions(sample)[:, self.window]
         return sample
 
-    def predict_action(self, obs_dict: Any, *args: Any, **kwargs: Any) -> Any:
+    def predict_action(self, *args: Any, **kwargs: Any) -> Any:
         """The policy's own. If it changes the actions after they were checked, they are checked again."""
-        seen = obs_dict.get(POSITION) if isinstance(obs_dict, Mapping) else None
-        if isinstance(seen, Tensor) and seen.ndim == 3:
-            self.observed = seen[:, : getattr(self.policy, "n_obs_steps", None)][:, -1]
+        observation = next(iter((*args, *kwargs.values())), None)
+        seen: Any = observation.get(POSITION) if isinstance(observation, Mapping) else None
+        if getattr(seen, "ndim", 0) == 3:  # a copy, since the policy may normalise it in place
+            self.observed = torch.as_tensor(seen)[:, : getattr(self.policy, "n_obs_steps", None)][:, -1].clone()
         self.start, self.chunk, self.checked = perf_counter(), None, None
         try:
-            result = self.predict(obs_dict, *args, **kwargs)
+            result = self.predict(*args, **kwargs)
         finally:
             self.observed = self.start = None
         self._confirm(result.get("action") if isinstance(result, Mapping) else result)
@@ -123,8 +124,8 @@ def _absent() -> Any:
 
 
 def _window(policy: Any) -> slice:
-    """The rows that `predict_action` returns. A policy that does not say has all of its rows checked."""
+    """The rows that `predict_action` returns. Where that cannot be confirmed, all rows ahead are checked."""
     if getattr(policy, "pred_action_steps_only", False) or not hasattr(policy, "n_action_steps"):
         return slice(None)
     first = getattr(policy, "n_obs_steps", 1) - bool(getattr(policy, "oa_step_convention", True))
-    return slice(first, first + policy.n_action_steps)
+    return slice(first, first + policy.n_action_steps if hasattr(policy, "predict_action") else None)

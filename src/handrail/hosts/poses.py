@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from handrail.errors import InputError
+from handrail import validate
+from handrail.errors import InputError, unknown
+from handrail.hosts.guard import SETTINGS
 from handrail.hosts.state import Guard
 from handrail.hosts.units import Units
 from handrail.methods import get_method
@@ -40,7 +42,9 @@ class PoseGuard:
             raise InputError("poses need a scene whose robot has a URDF or an MJCF")
         if settings.get("actions", "absolute") != "absolute":
             raise InputError("poses must be absolute: add relative ones to the current pose first")
-        self.poses, self.window = Poses(robot, link, rotation), window
+        for name in settings.keys() - {"method", *SETTINGS}:
+            raise unknown("setting", name, ["method", *SETTINGS])
+        self.poses, self.window = Poses(robot, link, rotation), validate.window(window)
         self.guard = Guard(scene, robot.channels, get_method(settings.pop("method", "path")), **settings)
 
     @torch.no_grad()
@@ -51,6 +55,9 @@ class PoseGuard:
             raise InputError(f"poses must be real numbers of shape (batch, row, column), not {tuple(given.shape)}")
         wanted, guard = given.to("cpu", torch.float64), self.guard
         guard.current = joints
+        robot = guard.scenes(len(wanted))[0][1].body
+        if isinstance(robot, Robot) and robot is not self.poses.robot:
+            self.poses = Poses(robot, self.poses.link, self.poses.rotation)
         start = guard.position(len(wanted), None)
         if start is None or start.shape[1] != len(guard.channels):
             raise InputError(f"give the robot's joints: {', '.join(guard.channels)}")

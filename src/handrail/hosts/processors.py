@@ -71,11 +71,14 @@ def _normalizer(config: Any, step: Any, key: str, kind: str) -> Normalizer:
             "(an old checkpoint keeps them in its weights, and needs LeRobot's migration)"
         )
     first, second = (stored[f"{key}.{name}"] for name in names)
-    if mode in LIMITS:
-        return measured(Normalizer.from_limits(first, second))
-    if not first.any() and (second == 1).all():
+    if mode not in LIMITS and not first.any() and (second == 1).all():
         raise InputError(f"the statistics of {key} are placeholders: every mean is 0 and every deviation is 1")
-    return measured(Normalizer(second, first))
+    found = measured(Normalizer.from_limits(first, second) if mode in LIMITS else Normalizer(second, first))
+    if key != STATE:
+        return found
+    # A state that was constant in training is divided by LeRobot's eps, and is not lost.
+    least = (found.scale == 0) * step.eps / 2 if mode in LIMITS else step.eps
+    return Normalizer(found.scale + least, found.offset + (least if mode in LIMITS else 0))
 
 
 def _mode(mapping: dict[Any, Any], kind: str) -> str:

@@ -17,12 +17,14 @@ class Units:
 
     normalizer: Normalizer
     unnormalize: Callable[[Tensor], Tensor] | None = None
+    assumed: bool = False
+    """Whether nothing is known of the actions' units, and so of their width."""
 
     @classmethod
     def of(cls, normalizer: Any, width: int) -> "Units":
         """From None, a `Normalizer`, or an object whose `unnormalize` takes tensors that are `width` wide."""
         if normalizer is None or isinstance(normalizer, Normalizer):
-            return cls(normalizer or Normalizer())
+            return cls(normalizer or Normalizer(), assumed=normalizer is None)
         if not callable(getattr(normalizer, "unnormalize", None)):
             raise InputError(f"normalizer must be a handrail.Normalizer or have unnormalize, not {normalizer!r:.60}")
         if "scale" in getattr(normalizer, "params_dict", ()):  # diffusion_policy's knows its width

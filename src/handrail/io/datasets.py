@@ -34,8 +34,10 @@ def read_demonstrations(
             raise InputError(f"it has format {version}, and this release reads format {FORMAT}")
         if "meta" in root and "data" in root:
             return read_replay_buffer(root, steps, keys)
-        if any(name.startswith("episode_") for name in root):
+        if "actions" not in root and any(name.startswith("episode_") for name in root):
             return read_minari(root, steps, keys)
+        if keys is not None:
+            raise InputError("it has one array of observations, so there are no keys to choose")
         return read_d4rl(root, steps)
 
 

@@ -81,6 +81,7 @@ def _naming(path: Path) -> Iterator[None]:
 def build_scene(content: Any, folder: Path) -> Scene:
     """The scene that a file's keys describe."""
     keys = _table("a scene", content)
+    keys.pop("$schema", None)  # for editors
     for key in keys:
         if key not in KEYS:
             raise unknown("key", key, KEYS)

@@ -46,6 +46,7 @@ def schema() -> dict[str, Any]:
         "title": "A Handrail scene",
         "type": "object",
         "properties": {
+            "$schema": {"type": "string"},
             "format": {"const": FORMAT},
             "task": {"type": "string"},
             "start": NUMBERS,

@@ -4,16 +4,15 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from handrail.arrays import host
-from handrail.binding import AXES, TIME
+from handrail.binding import TIME
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
 from handrail.io.cells import FAILED
-from handrail.robots.body import Linkage
+from handrail.io.columns import chosen, matches, wanted_by
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
 
@@ -23,9 +22,6 @@ SEPARATORS = (",", ";", "\t", "|", None)
 """None is any run of spaces."""
 FILLER = ' \t,;|"'
 """A line of these alone is empty."""
-ALIASES = {"time": TIME}
-UNIT = re.compile(r" ?[(\[]([^\W\d][^()\[\]]*|°)[)\]]$")
-SI = re.compile(r"(m|rad)(/s(\^?2|²)?)?|s", re.IGNORECASE)
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 """1,234 is a thousand and more in some places, and little more than one in others."""
 
@@ -49,7 +45,7 @@ def read_trajectory(path: Path, scene: Scene) -> Trajectory:
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise UnicodeError
-        return _parse(text.split("\n"), _wanted(scene))
+        return _parse(text.split("\n"), wanted_by(scene))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except UnicodeError as error:
@@ -58,47 +54,11 @@ def read_trajectory(path: Path, scene: Scene) -> Trajectory:
         raise InputError(f"{path}: {error}") from error
 
 
-def _wanted(scene: Scene) -> list[str]:
-    body, constraints = scene.body, scene.everything()
-    named = [channel for constraint in constraints for channel in constraint.on or ()]
-    axes = AXES[: max((item.dimension or len(AXES) for item in constraints if not item.on), default=0)]
-    defaults = body.channels if isinstance(body, Linkage) else axes
-    return list(dict.fromkeys([*named, *defaults, *[TIME] * any(item.timed for item in constraints)])) or list(AXES)
-
-
 def _split(line: str, separator: str | None) -> list[str]:
     cells = (
         line.split() if separator is None else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     )
     return [cell.strip() for cell in cells]
-
-
-def named_columns(table: Any, labels: Sequence[str], scene: Scene) -> Trajectory:
-    """The same for a table in memory, such as a data frame, whose columns are `table[label]`."""
-    columns = _columns(labels, wanted := _wanted(scene))
-    if not columns:
-        raise InputError(f"the columns {', '.join(labels):.80} have none of the names {', '.join(wanted):.120}")
-    try:
-        return Trajectory(np.array([host(table[labels[i]]) for i in columns.values()]).T, tuple(columns))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the columns {', '.join(columns)} must hold numbers, and as many each: {error}") from error
-
-
-def _columns(cells: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
-    """Where a header has each wanted channel. An exact name wins over one in another letter case, or with a unit."""
-    labels = [cell.strip("\"' ") for cell in cells]
-    bare = [UNIT.sub("", label).lower() for label in labels]
-    found = {}
-    for name in wanted:
-        exact = [i for i, label in enumerate(labels) if label == name]
-        loose = [i for i, own in enumerate(bare) if labels[i] not in wanted and name.lower() in (own, ALIASES.get(own))]
-        if len(matches := exact or loose) > 1:
-            raise InputError(f"the header names {name} {len(matches)} times")
-        if matches:
-            found[name] = matches[0]
-            if not exact and (unit := UNIT.search(labels[matches[0]])) and not SI.fullmatch(unit[1]):
-                raise InputError(f"{labels[matches[0]]!r} may be in another unit: convert it, or name it {name}")
-    return found
 
 
 def _is_number(cell: str) -> bool:
@@ -113,27 +73,28 @@ def _header(
     lines: Iterator[tuple[int, str]], wanted: Sequence[str]
 ) -> tuple[int, str | None, list[str], dict[str, int]]:
     """Of the lines above the numbers, the last that names most channels: its number, separator, cells and columns."""
-    best: tuple[int, str | None, list[str], dict[str, int]] = (0, None, [], {})
+    best: tuple[int, str | None, list[str], dict[str, list[int]]] = (0, None, [], {})
     last = ""
     for (number, line), _ in zip(lines, range(MAX_TITLE_LINES), strict=False):
         if not line.startswith("#") and all(map(_is_number, re.findall(r"[^\s,;|\"]+", line))):
             if best[3] or len(re.findall(r"[^\s,;|\"]+", line)) > 1:
                 break
             continue
-        row = _split(line, best[1]) if best[3] and not line.startswith("#") else []
-        if len(row) == len(best[2]) and any(_is_number(row[i]) for i in best[3].values()):
-            break  # a row with some text in it
+        if len(best[3]) >= min(2, len(wanted)) and not line.startswith("#"):
+            row = _split(line, best[1])
+            if len(row) == len(best[2]) and any(_is_number(row[own[0]]) for own in best[3].values()):
+                break  # a row with some text in it
         last = line
         for separator in SEPARATORS:
             cells = _split(line.removeprefix("#").lstrip(" "), separator)
-            columns = _columns(cells, wanted)
+            columns = matches(cells, wanted)
             closer = len(columns) == len(best[3]) and number > best[0]
             if len(columns) > len(best[3]) or (columns and closer):
                 best = number, separator, cells, columns
     if not best[3]:
         seen = f"its header {last.strip()[:80]!r} has none of" if last else "it needs a header line with"
         raise InputError(f"{seen} the channels' names, such as {','.join(wanted)[:120]}")
-    return best
+    return *best[:3], chosen(best[2], wanted)
 
 
 def _content(lines: list[str], first: int = 1) -> Iterator[tuple[int, str]]:
@@ -174,7 +135,8 @@ def _cell_by_cell(
     table = []
     for number, line in lines:
         cells = _split(line, separator)
-        if line.startswith("#") and not FAILED.match(line) and not any(map(_is_number, cells[1:])):
+        failed = FAILED.match(line) and len(cells) >= width
+        if line.startswith("#") and not failed and not any(map(_is_number, cells[1:])):
             continue
         if any(cells[len(header) :]) or len(cells) < width:
             raise InputError(f"line {number} has {len(cells)} cells, and the header has {len(header)}")

@@ -51,14 +51,21 @@ class Shield:
     """
 
     def __init__(self, scene: Scene, dynamics: Dynamics, probes: int = 7, rounds: int = 3) -> None:
-        self.dynamics, self._roller = dynamics, Roller(scene, dynamics)
+        self.dynamics, self._roller = dynamics, Roller(Scene.of(scene), dynamics)
         self.probes = validate.integer("probes", probes, 1, 4096)
         self.rounds = validate.integer("rounds", rounds, 0, 1000)
 
     def check(self, state: Tensor, actions: Tensor, time: float = 0.0) -> Report:
         """The verdict on the motion that `actions` (step, action) cause from `state` at `time`."""
-        state, candidates = self._read(state, actions)
-        return self._roller.verdict(self._roller.roll(state, self._roller.clamped(candidates[:1]), time)[0], exact=True)
+        state, given = self._read(state, actions)
+        if len(given) > 1:
+            raise InputError(f"check takes the actions (step, action) of one motion, not {len(given)}")
+        report = self._roller.verdict(self._roller.roll(state, clamped := self._roller.clamped(given), time)[0], True)
+        if report.safe and (excess := (given - clamped).abs()).max() > 1e-6 * (clamped.abs().max() + 1):
+            name, beyond = self.dynamics.actions[int(excess.amax((0, 1)).argmax())], float(excess.max())
+            reason = f"{name} is {beyond:.4g} beyond the dynamics' action_limits"
+            return Report(False, -beyond, "action_limits", reason=reason, notes=report.notes)
+        return report
 
     def margins(self, motion: Trajectory) -> Tensor:
         """The least margin to each constraint at the rows of a result's motion, after the first."""
@@ -126,7 +133,7 @@ class Shield:
         yield "corrected", base.actions.lerp(self.dynamics.idle(base.actions[:1]), shares)
 
     def _noise(self, actions: Tensor, count: int, generator: torch.Generator) -> Tensor:
-        limits = self.dynamics.action_limits
+        limits = self._roller.limits
         spread = (actions - actions.mean(0)).abs().max().nan_to_num(0.0, 0.0)
         size = (limits[1] - limits[0]).to(actions) / 2 if limits else float(spread) or 1.0
         knots = torch.randn(count, actions.shape[1], KNOTS, generator=generator).to(actions)

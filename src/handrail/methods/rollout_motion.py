@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from handrail.arrays import cast
 from handrail.checking import Report
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
@@ -25,7 +26,7 @@ class Trial:
     actions: Tensor
     motion: Trajectory
     margin: float
-    """The least margin after the first row, less the dynamics' uncertainty. Minus infinity if it is not finite."""
+    """The least margin that the actions decide, less the dynamics' uncertainty. Minus infinity if it is not finite."""
     settled: bool
     report: Report | None = None
 
@@ -42,10 +43,15 @@ class Roller:
         self._shown = [i for i, name in enumerate(dynamics.actions) if name not in dynamics.states]
         self.channels = (*dynamics.states, *(dynamics.actions[i] for i in self._shown))
         self.problem = Problem(scene, Space(self.channels, dt=dynamics.dt))
+        self.problem.checker.chosen = chosen = frozenset(range(len(dynamics.states), len(self.channels)))
+        groups = self.problem.groups
+        self._acted = torch.tensor([not chosen.isdisjoint(own.columns) for own in groups for _ in range(own.entries)])
+        """Whether each entry reads an action, and so depends on the candidate in the first row too."""
+        self.limits = _limits(dynamics)
 
     def clamped(self, actions: Tensor) -> Tensor:
         """`actions` within the robot's limits."""
-        limits = self.dynamics.action_limits
+        limits = self.limits
         return actions.clamp(limits[0].to(actions), limits[1].to(actions)) if limits else actions
 
     def roll(self, state: Tensor, actions: Tensor, time: float) -> list[Trial]:
@@ -92,14 +98,14 @@ class Roller:
     def _simulate(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The actions and the states with the coast, and how many steps of each count."""
         dynamics, steps = self.dynamics, actions.shape[1]
-        states = dynamics.rollout(state, actions)
+        states = torch.as_tensor(dynamics.rollout(state, actions))
         if states.shape != (expected := (len(actions), steps, len(state))):
             raise InputError(f"rollout returned the shape {tuple(states.shape)}, not {expected}")
         states, lengths = states.to(actions), torch.full((len(actions),), steps, device=actions.device)
         going, idle = ~dynamics.settled(states[:, -1]), dynamics.idle(actions[:, -1:])
         while (count := min(CHUNK, steps + dynamics.coast - states.shape[1])) and going.any():
             more = states[:, -1:].repeat(1, count, 1)
-            more[going] = dynamics.rollout(states[going, -1], idle[going].expand(-1, count, -1)).to(more)
+            more[going] = cast(dynamics.rollout(states[going, -1], idle[going].expand(-1, count, -1)), more)
             moving = (~dynamics.settled(more)).cumprod(1).sum(1)
             lengths += going * (moving + 1).clamp(max=count)
             states, going = torch.cat([states, more], 1), going & (moving == count)
@@ -118,4 +124,15 @@ class Roller:
             margins, gradients = problem.linearize(rows, times)
             errors = torch.nn.functional.pad(uncertainty.to(rows), (0, len(self._shown), 1, 0))
             margins = margins - (gradients.abs() * problem.read(errors)[:, None]).sum(-1)
+        margins[:, 1] = margins[:, 1].minimum(margins[:, 0].masked_fill(~self._acted.to(rows.device), math.inf))
         return margins[:, 1:].amin(-1).masked_fill(~finite, -math.inf)
+
+
+def _limits(dynamics: Dynamics) -> tuple[Tensor, Tensor] | None:
+    if dynamics.action_limits is None:
+        return None
+    try:
+        low, high = (torch.as_tensor(end).double().expand(len(dynamics.actions)) for end in dynamics.action_limits)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"action_limits must be (low, high), each for {', '.join(dynamics.actions)}") from error
+    return low, high

@@ -58,6 +58,7 @@ class LearnedDynamics(Dynamics):
         """Train on `data`, whose columns are `channels`, calibrate for `horizon` steps, and store it in `folder`."""
         if not 0 < data.actions < data.rows.shape[1] == len(validate.names("channels", channels)):
             raise InputError(f"the data must have {len(channels)} channels, and say how many of them are actions")
+        horizon, dt = validate.integer("horizon", horizon, 1), validate.number("dt", dt, 0, strict=True)
         if not 0 < validate.number("coverage", coverage) < 1:
             raise InputError(f"coverage must lie between 0 and 1, not {coverage}")
         if len(data.ends) < HELD_OUT:

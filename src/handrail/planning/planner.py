@@ -123,7 +123,7 @@ class Planner:
             deadline: seconds for this call, if fewer than the planner's own.
         """
         request = Request(validate.integer("seed", seed), start, now, until, previous)
-        return self._together([_loaded(scene)], request, deadline)[0]
+        return self._together([Scene.of(scene)], request, deadline)[0]
 
     def plan_all(self, scenes: Sequence[Scene | str | Path], seed: int = 0, pool: Executor | None = None) -> list[Plan]:
         """A checked plan for each scene, with the network called for many at once. The same call gives the same plans.
@@ -133,7 +133,7 @@ class Planner:
         """
         if isinstance(scenes, str) or not isinstance(scenes, Iterable):
             raise InputError(f"scenes must be a list of scenes, not {scenes!r:.60}")
-        return in_blocks(self._block, [*map(_loaded, scenes)], validate.integer("seed", seed), pool)
+        return in_blocks(self._block, [*map(Scene.of, scenes)], validate.integer("seed", seed), pool)
 
     def _block(self, scenes: Sequence[Scene], seed: int) -> list[Plan]:
         runs = groupby(scenes, self.model_for)
@@ -238,12 +238,6 @@ class Planner:
             return result
 
         return sample(model, known, generator, watched if watch else steer, steps, self.sampler)
-
-
-def _loaded(scene: Scene | str | Path) -> Scene:
-    if not isinstance(scene, Scene | str | Path):
-        raise InputError(f"{scene!r:.60} is neither a scene nor its file")
-    return scene if isinstance(scene, Scene) else Scene.load(scene)
 
 
 def _generator(model: Model, seed: int) -> torch.Generator:

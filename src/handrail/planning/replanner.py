@@ -60,6 +60,7 @@ class Replanner:
     def update(self, scene: Scene, state: Any, now: float, seed: int = 0) -> Command:
         """The next command, from `state`: the position and then the velocity."""
         deadline = time.perf_counter() + self.deadline
+        scene = Scene.of(scene)
         model, drive = self.planner.model_for(scene), self.planner.drive_for(scene)
         axes = position_channels(model)
         if drive is None or scene.goal is None or not Course.fits(model.config.channels, axes, drive):
@@ -74,7 +75,7 @@ class Replanner:
             rest = self._rest(course, self._plan, place, now)
             reason = "the update was late"
             if rest is not None and np.linalg.norm(rest[-1] - scene.goal[: len(axes)]) < course.cell / 10:
-                report = course.realise(self._waited(course, rest), velocity, now)[1]
+                report = course.realise(course.waited(rest, self.wait), velocity, now)[1]
                 if (
                     report.safe
                     and (command := self._commit(course, rest, velocity, now))
@@ -98,11 +99,6 @@ class Replanner:
         self._command = command.trajectory
         return command
 
-    def _waited(self, course: Course, places: Array) -> Array:
-        return np.pad(
-            places, ((0, max(0, math.ceil(self.wait / course.dt) - len(places)) * course.timed), (0, 0)), mode="edge"
-        )
-
     @staticmethod
     def _rest(course: Course, motion: Trajectory | None, place: Array, now: float) -> Array | None:
         """What remains of a motion, moved to start at `place`, if the robot is still on it."""
@@ -119,21 +115,27 @@ class Replanner:
         rows = min(math.ceil(self.period / course.dt - 1e-9), len(places) - 1)
         speed = (places[rows] - places[rows - 1]) / course.dt
         for ending in _stops(course, places[rows:], speed):
-            trajectory, report = course.realise(np.vstack([places[:rows], ending]), velocity, now)
+            whole = course.waited(np.vstack([places[:rows], ending]), self.period)
+            trajectory, report = course.realise(whole, velocity, now)
             if report.safe:
                 return Command(trajectory, report, stopping=False)
         return None
 
     def _stop(self, course: Course, place: Array, velocity: Array, now: float) -> Command:
-        """The stop in hand, or a straight one, checked again: the first that is safe, or else the least unsafe."""
+        """The stop in hand, or a straight one, checked again: the first that is safe, or else the least unsafe.
+
+        To be hit after coming to rest is less unsafe than to be hit on the way.
+        """
         held = self._rest(course, self._command, place, now)
-        options = [*([] if held is None else [held]), *_stops(course, place[None], velocity)]
-        commands = []
+        options = [*([] if held is None else [held]), *_stops(course, place[None], course.carried(place, velocity))]
+        ranked = []
         for places in options:
-            commands.append(Command(*course.realise(places, velocity, now), stopping=True))
-            if commands[-1].report.safe:
-                return commands[-1]
-        return max(commands, key=lambda command: np.nan_to_num(command.report.clearance, nan=-math.inf))
+            command = Command(*course.realise(course.waited(places, self.period), velocity, now), stopping=True)
+            if command.report.safe:
+                return command
+            rests = course.timed and course.realise(places, velocity, now)[1].safe
+            ranked.append((rests, np.nan_to_num(command.report.clearance, nan=-math.inf), command))
+        return max(ranked, key=lambda item: item[:2])[2]
 
 
 def _stops(course: Course, ahead: Array, velocity: Array) -> list[Array]:

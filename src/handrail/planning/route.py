@@ -95,7 +95,7 @@ class RouteSearch:
             12 if course.kinetic or course.moving else 6 if course.mapped else 3
         )  # a leashed curve has little to do
         for looks, tries in ATTEMPTS:
-            curve = Curve(course, guess, duration, self.velocity, self.now, looks)
+            curve = Curve(course, guess, duration, course.carried(self.start, self.velocity), self.now, looks)
             fastest = Fastest(curve, self._earliest())
             for _ in range(tries):
                 fastest.improve(rounds)
@@ -111,9 +111,7 @@ class RouteSearch:
     def _checked(self, places: Array) -> Plan | None:
         """The plan that follows `places`, if it is safe, the robot can do it, and its tracker has room."""
         course = self.course
-        if course.timed:
-            waiting = max(0, math.ceil((self.until - self.now) / course.dt) + 1 - len(places))
-            places = np.pad(places, ((0, waiting), (0, 0)), mode="edge")
+        places = course.waited(places, self.until - self.now)
         trajectory, report = course.realise(places, self.velocity, self.now)
         rolled = trajectory.rows.numpy()[:, [course.channels.index(axis) for axis in course.axes]]
         if report.safe and np.abs(rolled - places).max() > 0.05 * course.cell:

@@ -134,7 +134,7 @@ class Description:
     def heeding_mimics(self) -> "Description":
         """The robot with each free joint held to the range and speed of those that mimic it.
 
-        Some real files give a mimic a range on the wrong side of 0. One that leaves no motion is noted and left out.
+        Some real files give a mimic a range on the wrong side of 0. One that leaves hardly any motion is left out.
         """
         free, notes = self.free, self.notes
         for joint in self.joints:
@@ -142,9 +142,10 @@ class Description:
             if joint.mimic is not None and gain:
                 source, ends = free[source.name], sorted((limit - offset) / gain for limit in joint.limits)
                 low, high = max(ends[0], source.limits[0]), min(ends[1], source.limits[1])
-                if low >= high:
+                agrees = high - low > 0.1 * min(ends[1] - ends[0], source.limits[1] - source.limits[0])
+                if not agrees and high - low < math.inf:
                     notes += (f"The range of {joint.name} is unchecked: it contradicts that of {source.name}.",)
-                limits = (low, high) if low < high else source.limits
+                limits = (low, high) if agrees else source.limits
                 free[source.name] = replace(source, limits=limits, speed=min(source.speed, joint.speed / abs(gain)))
         return replace(self, joints=tuple(free.get(joint.name, joint) for joint in self.joints), notes=notes)
 

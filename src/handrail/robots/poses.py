@@ -78,8 +78,11 @@ class Poses:
                 own = torch.where((own * given).sum(1, keepdim=True) < 0, -own, own)
             case "rotvec":
                 own = torch.from_numpy(turns.as_rotvec())
+                other = own - 2 * np.pi * torch.nn.functional.normalize(own, dim=1)  # the same turn, the other way
+                own = torch.where(((other - given).norm(dim=1) < (own - given).norm(dim=1))[:, None], other, own)
             case "rpy":
                 own = torch.from_numpy(turns.as_euler("xyz"))
+                own += 2 * np.pi * ((given - own) / (2 * np.pi)).nan_to_num(0.0, 0.0, 0.0).round()
             case _:
                 own = matrices[:, :2, :3].flatten(1)[:, : given.shape[1]]
         return torch.cat([matrices[:, :3, 3], own, flat[:, self.others]], 1)[:, : like.shape[-1]].reshape(like.shape)

@@ -11,7 +11,7 @@ from handrail.robots.robot import Robot
 from handrail.scene import Scene
 from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.demonstrator import LENGTH, demonstrate
-from handrail.tasks.arm.geometry import CHANNELS, DT, OPEN, pose_over
+from handrail.tasks.arm.geometry import CHANNELS, DT, OPEN, pose_over, tips
 from handrail.tasks.arm.simulator import Layout, Simulator
 from handrail.tasks.base import Outcome, Task
 from handrail.trajectory import Trajectory
@@ -44,6 +44,8 @@ class Arm(Task):
         if len(start) not in (3, 7, 8):
             raise InputError(f"start must be the x, y and z of the tip, or 7 or 8 joints, not {len(start)} numbers")
         layout = Layout(pose_over(start) if len(start) == 3 else np.append(start, OPEN)[:8], np.array(scene.goal))
+        if len(start) == 3 and np.linalg.norm(tips(layout.start[None])[0] - start) > 1e-3:
+            raise InputError(f"the tip cannot point down at the start {start.tolist()}: give the joints")
         run = episode.Episode(Simulator(layout), scene, method, model, seed, keep_unsafe=method != "path").run()
         plan, executed = (
             Trajectory(np.array(rows), CHANNELS, np.arange(len(rows)) * DT) for rows in (run.commanded, run.measured)

@@ -11,7 +11,7 @@ from torch import Tensor
 from handrail.errors import InputError
 from handrail.models.checkpoint import STATE
 from handrail.models.data import Demonstrations, Windows
-from handrail.models.learned import RECIPE, LearnedDynamics
+from handrail.models.learned import HELD_OUT, RECIPE, LearnedDynamics
 from handrail.models.model import Config, Model
 from handrail.models.training import Loss, Recipe, denoising_loss, noised, train
 from handrail.tasks.locomotion.robots import DT, ROBOTS, Legs
@@ -35,6 +35,10 @@ def train_all(data: Demonstrations, task: str, folder: Path, recipe: Recipe, obj
         )
     if data.rewards is None or data.failed is None:
         raise InputError("the data has no rewards, and the value model needs them")
+    if not np.isfinite(data.rewards).all():
+        raise InputError("the data's rewards hold NaN or infinity")
+    if len(data.ends) < HELD_OUT:
+        raise InputError(f"training takes {HELD_OUT} episodes or more, and the data has {len(data.ends)}")
     if not (long := data.lengths > DOOMED + HORIZON * data.failed).any():
         raise InputError(f"training needs episodes of more than {DOOMED} steps")
     seen = replace(data, rows=legs.observed(data.rows)).episodes(long)
