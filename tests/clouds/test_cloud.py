@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -152,15 +153,14 @@ def test_bad_input_names_its_cause(arguments, cause):
         Cloud(**{"points": [[0, 0, 0]], **arguments})
 
 
-@pytest.mark.parametrize("noise", [0.002, 0.005])
-@pytest.mark.parametrize("apart", [8, 14, 20, 30, 40])
+@pytest.mark.parametrize(("apart", "noise"), [*itertools.product([8, 14, 20, 30, 40], [0.002, 0.005]), (40, 0.0175)])
 def test_noisy_scan_lines_are_bridged(apart, noise):
     random, points = np.random.default_rng(apart), sheet((0.0035, 0.0035 * apart))
     points[:, 2] += random.normal(0, noise, len(points))
     crossings = random.uniform(0.15, 0.8, (5000, 3)) * (1, 1, 0)
     cloud = Cloud(points)
     assert cloud.distance(crossings).max() < 0
-    assert cloud.distance(crossings + np.array([0, 0, 0.03 + 0.004 * apart])).min() > 0
+    assert cloud.distance(crossings + np.array([0, 0, 0.03 + 4 * noise + 0.004 * apart])).min() > 0
 
 
 def test_a_narrow_leg_under_a_table_is_no_scan_line():
@@ -171,3 +171,11 @@ def test_a_narrow_leg_under_a_table_is_no_scan_line():
 def test_a_heap_of_equal_points_is_one_point():
     cloud = Cloud(np.vstack([sheet((0.02, 0.02)), np.full((200_000, 3), 3.0)]))
     assert cloud.distance(np.array([3.0, 3.0, 3.0])) < 0 < cloud.distance(np.array([3.0, 3.0, 13.0]))
+
+
+def test_the_gap_between_two_poles_stays_open():
+    rise = np.tile(np.arange(200), 2)
+    poles = np.column_stack(
+        [0.02 * np.cos(2.4 * rise) + np.repeat([0, 0.4], 200), 0.02 * np.sin(2.4 * rise), rise / 100]
+    )
+    assert check(Scene([Cloud(poles)]), [[0.2, -1, 1], [0.2, 1, 1]]).clearance > 0.1

@@ -178,3 +178,13 @@ def test_a_mesh_counts_with_its_faces(tmp_path):
     cloud, turns = read_cloud(tmp_path / "pipe.ply"), np.linspace(0, 40, 500)
     on_it = np.column_stack([0.0997 * np.cos(turns), 0.0997 * np.sin(turns), turns / 21 - 0.95])
     assert cloud.distance(on_it).max() < 0 < cloud.distance(on_it * (1.5, 1.5, 1)).min()
+
+
+@pytest.mark.parametrize("lost", [3, 8, 45])
+def test_a_mesh_that_is_cut_short_is_an_error(lost, tmp_path):
+    import trimesh
+
+    whole = trimesh.creation.box([2, 2, 2]).export(file_type="ply", encoding="ascii")
+    assert len(read_points(write(tmp_path / "a.ply", whole))) > 8
+    with pytest.raises(InputError, match="cut short"):
+        read_points(write(tmp_path / "a.ply", whole[:-lost]))

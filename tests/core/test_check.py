@@ -212,7 +212,8 @@ def test_a_table_in_memory_is_matched_by_name():
 @pytest.mark.parametrize("origin", [pandas.Timedelta(0), pandas.Timestamp("2026-01-01")])
 def test_durations_and_dates_are_seconds(origin):
     frame = pandas.DataFrame({"time": origin + pandas.to_timedelta([0, 0.1], unit="s"), "x": [0, 5], "y": [0, 0]})
-    assert check(Scene([Speed(max=1)]), frame).clearance == pytest.approx(-49)
+    for channels in (None, ["x", "y"]):
+        assert check(Scene([Speed(max=1)]), frame, channels).clearance == pytest.approx(-49)
     assert check(Scene([Speed(max=1)]), [[0, 0], [5, 0]], times=frame["time"]).clearance == pytest.approx(-49)
 
 

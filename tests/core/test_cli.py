@@ -178,3 +178,11 @@ def test_plan_does_not_overwrite_a_file_that_a_scene_reads(here, capsys):
     assert main(["plan", "cell.toml", "--out", "."]) == 2
     assert "overwrite" in capsys.readouterr().err
     assert (here / "cell.csv").read_text() == "x,y,z\n1,2,3\n"
+
+
+def test_an_unusable_out_fails_before_the_work(here, capsys):
+    (here / "file").write_text("")
+    (here / "loop").symlink_to("loop")
+    for out in ("file/below", "loop"):
+        assert main(["demo", "--out", out]) == 2
+        assert "cannot be written" in capsys.readouterr().err

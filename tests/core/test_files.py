@@ -228,6 +228,9 @@ def test_an_open_quote_in_a_column_of_text_loses_no_row(tmp_path):
     [
         ("x,y,phase\n-1,0,reach\n1,0,reach\nx,y,phase\n1,0,lift\n", "line 4: x is 'x'"),
         ("x,y\n1,1\n#N/A,#N/A\n2,1\n", "line 3"),
+        ("x,y\n1,1\n#####,#N/D\n2,1\n", "line 3"),
+        ("x,y\n#y,x\n-1,2\n1,2\n", "line 2 is a second header"),
+        ("# x y\n-1 2\n# y x\n2 1\n", "line 3 is a second header"),
         ("x (mm),y (mm)\n1,1\n", "another unit"),
     ],
 )
@@ -253,3 +256,12 @@ def test_titles_that_mention_a_channel_are_still_titles(above, tmp_path):
 
 def test_a_json_scene_may_name_its_schema():
     assert Scene.from_dict({"$schema": "scene.schema.json", "steps": 3}).steps == 3
+
+
+@pytest.mark.parametrize("block", [1, 7, 2**20])
+def test_blocks_and_comments_change_neither_rows_nor_line_numbers(block, tmp_path, monkeypatch):
+    monkeypatch.setattr("handrail.io.table.BLOCK", block)
+    text = "\nx;y\n# x and y in metres\n" + "".join(f"{i},5;1,250\n\n" for i in range(9)) + "# end"
+    assert read_trajectory(write(tmp_path, "a.csv", text), Scene()).rows.tolist() == [[i + 0.5, 1.25] for i in range(9)]
+    with pytest.raises(InputError, match="line 23: y is empty"):
+        read_trajectory(write(tmp_path, "a.csv", text + "\n1;"), Scene())

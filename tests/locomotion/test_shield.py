@@ -186,3 +186,12 @@ def test_actions_beyond_their_limits_are_not_called_safe():
     policy = guard(network, Scene(), ["thrust"], prediction="flow", dynamics=Rocket(), current=REST)
     assert policy(torch.zeros(1, 10, 1)).max() == 40
     assert policy.guard.report.outcome == "corrected"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_action_limits_are_read_anew_and_survive_rounding(dtype):
+    shield = roofed(99.0)
+    shield.dynamics.action_limits = [0.0], torch.tensor([12.3], dtype=torch.float64)
+    result = shield(REST, burn(20).to(dtype))
+    assert 12.2 < result.actions.double().max() <= 12.3
+    assert shield.check(REST, result.actions).safe

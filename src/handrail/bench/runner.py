@@ -5,11 +5,12 @@ import json
 import multiprocessing
 import os
 import signal
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from handrail.io.maps import read_map
 from handrail.tasks import MAP_SUFFIXES
 
 RESTARTS = 3
+NAME_LENGTH = 24
 Job = dict[str, Any]
 
 
@@ -68,7 +70,7 @@ def _name(function: Callable[..., Any], job: Job, stamp: Callable[[str], Any]) -
     """A name that changes with the job, and with the files that it names."""
     stamps = [stamp(value) for value in job.values() if isinstance(value, str) and value and os.path.exists(value)]
     described = json.dumps([__version__, function.__module__, function.__name__, job, stamps], sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()[:24]
+    return hashlib.sha256(described.encode()).hexdigest()[:NAME_LENGTH]
 
 
 def _stamp(name: str) -> Any:
@@ -77,6 +79,14 @@ def _stamp(name: str) -> Any:
     files = [*path.glob("**/*.safetensors"), *path.glob("**/config.json")] if path.is_dir() else [path]
     cells = read_map(path).floor.blocked.tobytes() if path.suffix.lower() in MAP_SUFFIXES else b""
     return [(file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files)], hashlib.sha256(cells).hexdigest()
+
+
+def discard(journal: Path) -> None:
+    """Remove the kept results, and their folder unless it holds anything else."""
+    for file in journal.glob("[0-9a-f]" * NAME_LENGTH + ".*"):
+        file.unlink()
+    with suppress(OSError):
+        journal.rmdir()
 
 
 def _kept(stem: Path) -> list[Any]:
@@ -108,9 +118,10 @@ def _on_processes(function: Callable[..., Any], jobs: dict[int, Job], workers: i
         return
     left = dict(jobs)
     for _ in range(RESTARTS + 1):
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _die_quietly_on_interrupt)
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
         try:
-            futures = {pool.submit(_call, function, job): i for i, job in left.items()}
+            with _deaf():
+                futures = {pool.submit(_call, function, job): i for i, job in left.items()}
             for future in as_completed(futures):
                 yield futures[future], future.result()
                 del left[futures[future]]
@@ -122,8 +133,31 @@ def _on_processes(function: Callable[..., Any], jobs: dict[int, Job], workers: i
     raise HandrailError(f"worker processes died {RESTARTS + 1} times; finished episodes are kept")
 
 
-def _die_quietly_on_interrupt() -> None:
+@contextmanager
+def _deaf() -> Iterator[None]:
+    """Hold Ctrl-C back, so that the workers which start meanwhile hear it only after their imports."""
+    _mask(blocked=True)
+    try:
+        yield
+    finally:
+        _mask(blocked=False)
+
+
+def _mask(blocked: bool) -> None:
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK if blocked else signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def _start_worker() -> None:
+    """A worker ends quietly on Ctrl-C, and when its parent does."""
+
+    def follow(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _mask(blocked=False)
 
 
 def _on_ray(function: Callable[..., Any], jobs: dict[int, Job], address: str) -> Iterator[tuple[int, Any]]:

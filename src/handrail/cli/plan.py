@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import suppress
+from os.path import realpath
 from pathlib import Path
 
 from handrail.cli import complain
@@ -27,10 +28,10 @@ def run(options: Namespace) -> int:
         try:
             scene = Scene.load(path)
             outcome = _outcome(path, scene, options)
-        except InputError as error:
+            _store(outcome, scene, options, *_outputs(path, options.out))
+        except (InputError, OSError) as error:
             status = complain(error)
             continue
-        _store(outcome, scene, options, *_outputs(path, options.out))
         verdict = f"refused: {outcome.report.reason}" if outcome.status == "refused" else outcome.report
         executed = outcome.executed_report
         print(f"{path}: {verdict}{'' if executed is None else f'; executed: {executed}'}", flush=True)
@@ -46,18 +47,18 @@ def _outputs(scene: Path, folder: Path) -> list[Path]:
 
 def _refuse_clashes(scenes: list[Path], folder: Path) -> None:
     """No output may take the place of a scene, of a file that one names, or of another scene's output."""
-    inputs = {scene.resolve() for scene in scenes}
+    inputs = {realpath(scene) for scene in scenes}
     for scene in scenes:
         if scene.is_file():  # a pipe can be read only once
             with suppress(InputError):  # a bad scene is reported in its turn
-                inputs |= {file.resolve() for file in named_files(scene) if file.suffix.lower() in SUFFIXES}
+                inputs |= {realpath(file) for file in named_files(scene) if file.suffix.lower() in SUFFIXES}
     owners: dict[str, Path] = {}
     for scene in scenes:
         for output in _outputs(scene, folder):
-            if output.resolve() in inputs:
+            if realpath(output) in inputs:
                 raise InputError(f"the result {output} would overwrite a scene or its data: choose another --out")
             other = owners.setdefault(output.name.lower(), scene)
-            if other.resolve() != scene.resolve():
+            if realpath(other) != realpath(scene):
                 raise InputError(f"{other} and {scene} would both write {output}: rename one")
 
 

@@ -126,6 +126,11 @@ def _ply(file: BinaryIO) -> np.ndarray:
     counts = {name: allowed(int(count)) for name, count in re.findall(r"(?m)^element\s+(\S+)\s+(\d+)$", text)}
     if "vertex" not in counts:
         raise InputError("it has no vertex element")
+    if re.search(r"(?m)^format\s+ascii", text) and counts.get("face"):  # trimesh reads as many faces as there are
+        records = [line for line in file if line.strip()]
+        last = records[-1].split() if records and [*counts][-1] == "face" else [b"0"]
+        if len(records) < sum(counts.values()) or len(last) <= int(last[0]):
+            raise InputError(f"its header promises {counts['face']:,} faces, and it is cut short")
     file.seek(0)
     content = require("trimesh.exchange.ply", "clouds").load_ply(file, fix_texture=False, skip_materials=True)
     points = _complete(np.asarray(content.get("vertices", np.empty((0, 3))), np.float64), counts["vertex"])
@@ -135,4 +140,6 @@ def _ply(file: BinaryIO) -> np.ndarray:
     mesh.update_faces(np.isfinite(mesh.area_faces))
     if not mesh.area:
         return points
-    return np.vstack([points, require("trimesh.sample", "clouds").sample_surface(mesh, ON_FACES, seed=0)[0]])
+    rims = np.linalg.norm(mesh.triangles - np.roll(mesh.triangles, 1, 1), axis=2).sum(1)
+    weights = mesh.area_faces + rims * np.sqrt(mesh.area / ON_FACES) / 4  # a sliver gets points along its length
+    return np.vstack([points, require("trimesh.sample", "clouds").sample_surface(mesh, ON_FACES, weights, seed=0)[0]])

@@ -2,5 +2,5 @@
 
 import re
 
-FAILED = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+FAILED = re.compile(r"#(N/[AD]|NV\b|[¡¿]?[A-Z/0]+[!?])")
 """A spreadsheet's error, which is no comment."""

@@ -10,7 +10,8 @@ from handrail.scene import Scene
 
 ALIASES = {"time": TIME}
 UNIT = re.compile(r" ?[(\[]([^\W\d][^()\[\]]*|°)[)\]]$")
-SI = re.compile(r"(m|rad)(/s(\^?2|²)?)?|s", re.IGNORECASE)
+SI = re.compile(r"(m|rad)(/s(\^?2|²)?)?", re.IGNORECASE)
+SECONDS = re.compile(r"s|secs?|seconds", re.IGNORECASE)
 
 
 def wanted_by(scene: Scene) -> list[str]:
@@ -43,7 +44,8 @@ def chosen(cells: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
         if others:
             raise InputError(f"the header names {name} {1 + len(others)} times")
         label = cells[first].strip("\"' ")
-        if label.lower() != name.lower() and (unit := UNIT.search(label)) and not SI.fullmatch(unit[1]):
+        unit, expected = UNIT.search(label), SECONDS if name == TIME else SI
+        if unit and label.lower() != name.lower() and not expected.fullmatch(unit[1]):
             raise InputError(f"{label!r} may be in another unit: convert it, or name it {name}")
     return {name: own[0] for name, own in found.items()}
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from handrail.arrays import Array, host
+from handrail.binding import TIME
 from handrail.errors import InputError
 from handrail.io.columns import chosen, wanted_by
 from handrail.scene import Scene
@@ -36,6 +37,8 @@ def by_name(table: Any, scene: Scene, channels: Sequence[str] | None) -> Traject
     if not columns or (channels and len(columns) < len(channels)):
         missing = ", ".join(name for name in wanted if name not in columns)
         raise InputError(f"the columns {', '.join(labels):.80} have none of the names {missing:.120}")
+    if channels and TIME in wanted_by(scene):
+        columns = chosen(labels, [TIME]) | columns
     return Trajectory(
         numbers("the columns", [numbers(name, table[keys[i]]) for name, i in columns.items()]).T, tuple(columns)
     )

@@ -83,7 +83,7 @@ class Shield:
         state, options = self._read(state, given)
         tried: list[Trial] = []
         for kind, actions in self._proposals(options, previous, elapsed, tried):
-            rounded = self._roller.clamped(actions).to(given.dtype).double()  # the numbers that would be handed over
+            rounded = self._roller.clamped(actions, given.dtype)  # the numbers that would be handed over
             tried += (trials := self._roller.roll(state, rounded, time))
             if (passed := next(filter(self._roller.passes, trials), None)) is not None:
                 source, chosen = kind, passed

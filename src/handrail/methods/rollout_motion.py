@@ -47,12 +47,22 @@ class Roller:
         groups = self.problem.groups
         self._acted = torch.tensor([not chosen.isdisjoint(own.columns) for own in groups for _ in range(own.entries)])
         """Whether each entry reads an action, and so depends on the candidate in the first row too."""
-        self.limits = _limits(dynamics)
 
-    def clamped(self, actions: Tensor) -> Tensor:
-        """`actions` within the robot's limits."""
-        limits = self.limits
-        return actions.clamp(limits[0].to(actions), limits[1].to(actions)) if limits else actions
+    @property
+    def limits(self) -> tuple[Tensor, Tensor] | None:
+        """The dynamics' `action_limits` as they are now."""
+        return _limits(self.dynamics)
+
+    def clamped(self, actions: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        """The nearest numbers of `dtype` to `actions` that are within the robot's limits, in float64."""
+        if (limits := self.limits) is None:
+            return actions.to(dtype).double()
+        low, high = (end.to(actions) for end in limits)
+        rounded = actions.clamp(low, high).to(dtype)
+        if rounded.dtype == torch.float64:
+            return rounded
+        excess = rounded.double() - rounded.double().clamp(low, high)
+        return torch.where(excess != 0, rounded.nextafter((-excess * math.inf).to(dtype)), rounded).double()
 
     def roll(self, state: Tensor, actions: Tensor, time: float) -> list[Trial]:
         """A trial for each of `actions` (batch, step, action). Actions that are not finite are not simulated."""

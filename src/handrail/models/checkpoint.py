@@ -38,10 +38,11 @@ def steps_done(checkpoint: Path, resume: bool, restore: Callable[[dict[str, Any]
 
 def settings(folder: Path) -> dict[str, Any]:
     """The options of `handrail train` that the run in `folder` had. A checkpoint may lack its recipe."""
-    with _opened(folder / (POLICY_STATE if (folder / POLICY_STATE).exists() else STATE)) as state:
-        config = json.loads((folder / "config.json").read_bytes())
+    lerobot, described = (folder / POLICY_STATE).exists(), folder / "config.json"
+    with _opened(folder / (POLICY_STATE if lerobot else STATE)) as state:
+        config: Any = {"task": "pusht"} if lerobot else json.loads(described.read_bytes()) if described.exists() else {}
         known = {**config, **config.get("training", {}), "steps": None, **state.get("recipe", {})}
-    return {name: known[name] for name in ("objective", "steps", "batch", "seed") if name in known}
+    return {name: known[name] for name in ("task", "objective", "steps", "batch", "seed") if name in known}
 
 
 @contextmanager

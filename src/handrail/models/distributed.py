@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 import torch
 from torch import Tensor, distributed
@@ -21,6 +22,8 @@ def team() -> Iterator[tuple[int, int]]:
     size = int(os.environ.get("WORLD_SIZE", 1))
     joins = size > 1 and not distributed.is_initialized()
     if joins:
+        # Imported later, as optimisers do, it would keep the group and its threads alive, which can abort the exit.
+        import_module("torch._dynamo")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield distributed.get_rank() if size > 1 else 0, size

@@ -76,7 +76,7 @@ def train(model: Model, loss: Loss, recipe: Recipe, folder: str | Path, resume: 
     parts: dict[str, Model | torch.optim.Optimizer] = {"model": model, "average": average, "optimizer": optimizer}
 
     def restore(state: dict[str, Any]) -> None:
-        stored = Model.load(folder).config
+        stored = Model.load(folder).config if (folder / "config.json").exists() else model.config
         if stored.objective != model.config.objective:
             raise InputError(f"its objective is {stored.objective}, not {model.config.objective}")
         if not np.allclose([stored.low, stored.high], [model.config.low, model.config.high]):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from handrail.errors import InputError
 from handrail.models.checkpoint import POLICY_STATE, steps_done, store
 from handrail.models.training import Recipe, descend
 from handrail.tasks.pusht.features import mirrored
@@ -94,11 +95,14 @@ def train(episodes: list[tuple[Tensor, Tensor]], out: Path, recipe: Recipe, resu
         return policy(stacked(inputs) | {ACTION: inputs[ACTION], "action_is_pad": padding})[0]
 
     def restore(state: dict[str, Any]) -> None:
+        if not torch.allclose(state.get("mean", now.mean(0)), now.mean(0)):
+            raise InputError("it was trained on other data, so its weights would mean something else")
         for part, own in zip(parts, state["parts"], strict=True):
             part.load_state_dict(own)
 
     def save(step: int) -> None:
-        store(out / POLICY_STATE, step, asdict(recipe), {"parts": [part.state_dict() for part in parts]})
+        states = [part.state_dict() for part in parts]
+        store(out / POLICY_STATE, step, asdict(recipe), {"parts": states, "mean": now.mean(0)})
         with TemporaryDirectory(dir=out, prefix=".") as scratch:  # each file is whole or absent
             for part in (copy.deepcopy(average).half(), preprocess, postprocess):
                 part.save_pretrained(scratch)
