@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,31 +14,26 @@ import torch
 from torch import Tensor
 
 from handrail import validate
-from handrail.arrays import Array, host
+from handrail.arrays import host
 from handrail.drive import Drive
 from handrail.errors import InputError
-from handrail.hosts.sampler import Steer, sample
 from handrail.methods import get_method
-from handrail.methods.base import Method, Step
+from handrail.methods.base import Method
 from handrail.methods.path import Path as PathMethod
 from handrail.models.model import Model
 from handrail.planning.batch import Searching, in_blocks, interleaved
 from handrail.planning.course import Course
-from handrail.planning.ends import Ends, at_rest, position_channels
+from handrail.planning.drawing import Drawing
+from handrail.planning.ends import Ends, position_channels
 from handrail.planning.plan import Plan
 from handrail.planning.route import RouteSearch
-from handrail.problem import Problem
 from handrail.scene import Scene
-from handrail.space import Space
 from handrail.tasks import get_task
 from handrail.trajectory import Trajectory
 
 ROUTE_STEPS = 2
 BEND_STEPS = 8
 """The denoising steps that `path` takes for a route, and for a plan that keeps its shape."""
-DRAWN = (32, 512)
-"""The most samples in one call of the network, on a CPU and on a GPU."""
-PREDICTED = "It covers only the model's prediction: no dynamics tie these states to the actions."
 
 
 class Request(NamedTuple):
@@ -147,7 +141,7 @@ class Planner:
             if isinstance(self.method, PathMethod):
                 requests = [request._replace(seed=request.seed + i) for i in range(len(scenes))]
                 searches = [self._search(scene, own, deadline) for scene, own in zip(scenes, requests, strict=True)]
-                plans = interleaved(searches, partial(self._paths, model, _generator(model, request.seed)))
+                plans = interleaved(searches, self._drawing(model, request.seed, ROUTE_STEPS).paths)
             else:
                 plans = self.sample(scenes, request.seed, request.start, request.now)
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans)) for plan in plans]
@@ -170,36 +164,7 @@ class Planner:
     def sample(self, scenes: Sequence[Scene], seed: int = 0, start: Any = None, now: float = 0.0) -> list[Plan]:
         """One sample for each scene, drawn as one batch, steered by the method and checked. Nothing is retried."""
         began, model = time.perf_counter(), self.model_for(scenes[0])
-        config = model.config
-        space = Space(config.channels, model.normalizer, pinned=model.pinned, dt=config.dt, start_time=now)
-        runs = [list(run) for _, run in groupby(scenes, id)]
-        problems, sizes = [Problem(run[0], space) for run in runs], [len(run) for run in runs]
-        rows = [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
-        ends = [Ends(model, run[0].start if start is None else start, run[0].goal) for run in runs]
-        known = torch.cat([end.known().expand(size, -1, -1) for end, size in zip(ends, sizes, strict=True)])
-
-        def steer(step: Step) -> Tensor:
-            if len(problems) == 1:
-                return self.method.step(step, problems[0])
-            return torch.cat(
-                [self.method.step(step.part(own), problem) for own, problem in zip(rows, problems, strict=True)]
-            )
-
-        few = min(BEND_STEPS, config.steps) if isinstance(self.method, PathMethod) else None
-        drawn = self._draw(model, known, _generator(model, seed), steer, self.steps or few)
-        plans, times = [], space.times(model.pinned.cpu())
-        acts = config.pinned_channels and set(config.pinned_channels) < set(config.channels)
-        for problem, end, part in zip(problems, ends, drawn.split(sizes), strict=True):
-            refusal = end.hopeless(problem.checker, now)
-            problem.checker.notes += (PREDICTED,) if acts else ()
-            motions = end.restore(space.states(self.method.finish(part, problem).double()).cpu())
-            if refusal is not None:
-                plans += [Plan(None, refusal)] * len(motions)
-                continue
-            finite = np.isfinite(motions.numpy()).all((1, 2))
-            for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
-                report = report or problem.checker(motion, times)  # the worst violation, not the first
-                plans.append(Plan(Trajectory(motion, config.channels, times) if usable else None, report))
+        plans = list(self._drawing(model, seed, BEND_STEPS).plans(scenes, self.method, start, now))
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
 
     def _bend(self, scene: Scene, seed: int, start: Any, now: float, deadline: float) -> Plan:
@@ -216,29 +181,7 @@ class Planner:
         reason = f"none of {used} candidates is safe: {best.reason}" if plans[0].trajectory else best.reason
         return Plan(None, replace(best, reason=reason), candidates=used)
 
-    def _paths(self, model: Model, generator: torch.Generator, pairs: Array) -> Array:
-        """The positions of unguided samples between pairs of places."""
-        steps, size = self.steps or min(ROUTE_STEPS, model.config.steps), DRAWN[not model.pinned.is_cpu]
-        drawn = [self._draw(model, known, generator, None, steps) for known in at_rest(model, pairs).split(size)]
-        columns = [model.config.channels.index(axis) for axis in position_channels(model)]
-        paths = model.normalizer.physical(host(torch.cat(drawn)))[..., columns]
-        if not np.isfinite(paths).all():
-            raise InputError("the model gives NaN")
-        return paths
-
-    def _draw(
-        self, model: Model, known: Tensor, generator: torch.Generator, steer: Steer | None, steps: int | None
-    ) -> Tensor:
-        watch = self.watch
-
-        def watched(step: Step) -> Tensor:
-            result = steer(step) if steer else step.proposed
-            if watch:
-                watch(model.normalizer.physical(result))
-            return result
-
-        return sample(model, known, generator, watched if watch else steer, steps, self.sampler)
-
-
-def _generator(model: Model, seed: int) -> torch.Generator:
-    return torch.Generator(model.pinned.device).manual_seed(seed % 2**63)
+    def _drawing(self, model: Model, seed: int, few: int) -> Drawing:
+        """`path` takes a `few` steps, unless it is told how many."""
+        usual = min(few, model.config.steps) if isinstance(self.method, PathMethod) else None
+        return Drawing(model, seed, self.steps or usual, self.sampler, self.watch)

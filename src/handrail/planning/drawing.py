@@ -1,0 +1,91 @@
+"""A planner's samples: unguided paths between places, or whole plans that a method steers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.arrays import Array, host, joined
+from handrail.errors import InputError
+from handrail.hosts.sampler import Steer, sample
+from handrail.methods.base import Method, Step
+from handrail.models.model import Model
+from handrail.planning.ends import Ends, at_rest, position_channels
+from handrail.planning.plan import Plan
+from handrail.problem import Problem
+from handrail.scene import Scene
+from handrail.space import Space
+from handrail.trajectory import Trajectory
+
+AT_ONCE = (32, 512)
+"""The most paths in one call of the network, on a CPU and on a GPU."""
+PREDICTED = "It covers only the model's prediction: no dynamics tie these states to the actions."
+
+
+@dataclass
+class Drawing:
+    """A model, how it is sampled, and one stream of noise."""
+
+    model: Model
+    seed: int
+    steps: int | None
+    sampler: str | None
+    watch: Callable[[Tensor], None] | None
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        return torch.Generator(self.model.pinned.device).manual_seed(self.seed % 2**63)
+
+    def paths(self, pairs: Array) -> Array:
+        """The positions (path, row, axis) of unguided samples between `pairs` (path, 2, axis) of places."""
+        model = self.model
+        drawn = [self._draw(known) for known in at_rest(model, pairs).split(AT_ONCE[not model.pinned.is_cpu])]
+        columns = [model.config.channels.index(axis) for axis in position_channels(model)]
+        paths = model.normalizer.physical(host(joined(drawn, 0)))[..., columns]
+        if not np.isfinite(paths).all():
+            raise InputError("the model gives NaN")
+        return paths
+
+    def plans(self, scenes: Sequence[Scene], method: Method, start: Any, now: float) -> Iterator[Plan]:
+        """A checked sample for each scene, from one batch. Neighbours that are the same scene are steered together."""
+        model, config = self.model, self.model.config
+        space = Space(config.channels, model.normalizer, pinned=model.pinned, dt=config.dt, start_time=now)
+        runs = [list(run) for _, run in groupby(scenes, id)]
+        rows = [slice(*pair) for pair in pairwise(accumulate(map(len, runs), initial=0))]
+        problems = [Problem(run[0], space) for run in runs]
+        ends = [Ends(model, run[0].start if start is None else start, run[0].goal) for run in runs]
+
+        def steer(step: Step) -> Tensor:
+            return joined(
+                [method.step(step.part(own), problem) for own, problem in zip(rows, problems, strict=True)], 0
+            )
+
+        known = [end.known().expand(len(run), -1, -1) for end, run in zip(ends, runs, strict=True)]
+        drawn = self._draw(torch.cat(known), steer)
+        acts = config.pinned_channels and set(config.pinned_channels) < set(config.channels)
+        for problem, end, own in zip(problems, ends, rows, strict=True):
+            if (refusal := end.hopeless(problem.checker, now)) is not None:
+                yield from [Plan(None, refusal)] * len(drawn[own])
+                continue
+            problem.checker.notes += (PREDICTED,) if acts else ()
+            motions = end.restore(space.states(method.finish(drawn[own], problem).double()).cpu())
+            times, finite = space.times(motions), np.asarray(np.isfinite(host(motions)).all((1, 2)))
+            for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
+                report = report or problem.checker(motion, times)  # the worst violation, not the first
+                yield Plan(Trajectory(motion, config.channels, times) if usable else None, report)
+
+    def _draw(self, known: Tensor, steer: Steer | None = None) -> Tensor:
+        watch = self.watch
+
+        def watched(step: Step) -> Tensor:
+            result = steer(step) if steer else step.proposed
+            if watch:
+                watch(self.model.normalizer.physical(result))
+            return result
+
+        return sample(self.model, known, self._generator, watched if watch else steer, self.steps, self.sampler)
