@@ -72,6 +72,11 @@ class Group:
             return offsets(centers[..., None, :], cast(self.track.at(times), centers)[..., None, :, :])
         return axis_major(centers[..., None, :])
 
+    def rates(self, states: Values, times: Values | None) -> Values:
+        """What a limit on a rate is evaluated at, shaped as `points`, with `order` fewer rows."""
+        assert times is not None  # binding refuses a rate without times
+        return rates(self.select(states), times, self.shape.order)[..., None, None, :]
+
     def points(self, states: Values, times: Values | None) -> Values:
         """What the constraint is evaluated at, for `states` (..., channel)."""
         own = self.select(states)

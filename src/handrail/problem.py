@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handrail.arrays import Array, Values, block_size, cast, host, joined, kept, kind, padded, real, zeros
-from handrail.binding import Group, rates, spanning, take
+from handrail.binding import Group, spanning, take
 from handrail.checking import Checker, Report
 from handrail.dispatch import quickest
 from handrail.scene import Scene
@@ -75,7 +75,7 @@ class Problem:
         states, values = real(states), []
         for group in self._groups(states):
             order = group.shape.order
-            points = self._rates(group, states, times) if order else group.points(states, times)
+            points = group.rates(states, times) if order else group.points(states, times)
             own = _entries(group.shape.distance(points) - group.padding)
             values.append(padded(own, -2, order and min(order, states.shape[-2]), fill=FAR))
         return joined(values, -1) if values else states[..., :0]
@@ -129,7 +129,7 @@ class Problem:
             centers, jacobian = group.linkage.linearize(group.select(states))
             points = group.place(centers, times)
         else:
-            points = self._rates(group, states, times) if shape.order else group.points(states, times)
+            points = group.rates(states, times) if shape.order else group.points(states, times)
         if barrier:
             value, gradient = shape.barrier(points, group.padding)
         else:
@@ -151,11 +151,6 @@ class Problem:
         if (key := kind(like)) not in self._cast:
             self._cast[key] = [group.to(like) for group in self.groups]
         return self._cast[key]
-
-    @staticmethod
-    def _rates(group: Group, states: Values, times: Values | None) -> Values:
-        assert times is not None  # binding refuses a rate without times
-        return rates(group.select(states), times, group.shape.order)[..., None, None, :]
 
 
 def _orders(groups: list[Group]) -> list[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from handrail.arrays import Array, axis_major, dot, norm
-from handrail.binding import Group, rates
+from handrail.binding import Group
 from handrail.checking.bounds import convex_bound, euclidean_bound, lipschitz_bound
 
 BLOCK = 2**16
@@ -36,7 +36,7 @@ def points_of(group: Group, nodes: Array) -> Array:
 def rates_of(group: Group, nodes: Array) -> tuple[Array, Array]:
     """The same for limits on rates, which are constant between rows; and the rows that they belong to."""
     order = group.shape.order
-    return rates(group.select(nodes), nodes[..., -2], order)[..., None, None, :], nodes[..., :-order, -1] + order / 2
+    return group.rates(nodes, nodes[..., -2]), nodes[..., :-order, -1] + order / 2
 
 
 def sag(group: Group, runs: Array) -> Array | float:
