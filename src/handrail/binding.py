@@ -7,15 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from handrail.arrays import Values, axis_major, cast, joined, kept, offsets, zeros
+from handrail.channels import AXES, NOT_PLACES, TIME
 from handrail.constraints import Constraint
 from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
 from handrail.robots.body import Disc, Linkage
-
-AXES = ("x", "y", "z")
-NOT_PLACES = {prefix + axis for prefix in "va" for axis in AXES}
-"""Velocities and actions: a shape on these alone is not padded by the robot's radius."""
-TIME = "t"
 
 
 @dataclass

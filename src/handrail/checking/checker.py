@@ -10,7 +10,8 @@ import numpy as np
 
 from handrail import validate
 from handrail.arrays import Array, Values, host
-from handrail.binding import AXES, TIME, Group, bind, labelled
+from handrail.binding import Group, bind, labelled
+from handrail.channels import AXES, TIME
 from handrail.checking.least import Least
 from handrail.checking.lines import nodes_of
 from handrail.checking.report import Report

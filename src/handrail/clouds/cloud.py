@@ -13,11 +13,11 @@ from handrail.arrays import Values, cast, host
 from handrail.clouds import voxels
 from handrail.clouds.arrays import LARGEST, numbers, point_rows
 from handrail.clouds.spacing import covering_radii
-from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
 from handrail.errors import InputError
+from handrail.geometry.ball_tree import Tree
 
 PLENTY = 2**18
 """A cloud with more points is thinned, unless its resolution is given."""

@@ -14,9 +14,9 @@ from handrail.clouds import removal, voxels
 from handrail.clouds.arrays import region
 from handrail.clouds.camera import Camera, Frame
 from handrail.clouds.cloud import BOUNDED, UNSEEN, Cloud, Contents
-from handrail.clouds.tree import Tree
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
+from handrail.geometry.ball_tree import Tree
 from handrail.robots.body import Disc, Linkage
 
 BLIND = 0.02

@@ -6,7 +6,7 @@ is `width * z` wide, and its reading has the standard deviation `noise * z²`.
 
 import numpy as np
 
-from handrail.clouds.compiled import compiled
+from handrail.geometry.compiler import compiled
 
 CLOSE = 3.0
 """Neighbours are on one surface if their depths differ by at most this many pixel widths, and noise."""

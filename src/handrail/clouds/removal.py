@@ -7,9 +7,9 @@ import numpy as np
 
 from handrail import validate
 from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
-from handrail.clouds.tree import Tree
 from handrail.constraints import Ball, Box, Constraint
 from handrail.errors import InputError
+from handrail.geometry.ball_tree import Tree
 from handrail.robots.body import Disc, Linkage
 
 COMPANY = 3

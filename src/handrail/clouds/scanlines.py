@@ -3,7 +3,7 @@
 import numpy as np
 
 from handrail.arrays import dot, norm
-from handrail.clouds.tree import Tree
+from handrail.geometry.ball_tree import Tree
 
 ACROSS = 96
 """Where a point's neighbours lie in a line, this many are searched for the next line."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from handrail.clouds.scanlines import blocks, clean_axes, line_gaps
-from handrail.clouds.tree import Tree
+from handrail.geometry.ball_tree import Tree
 
 NEIGHBOURS = 8
 EVEN, UNEVEN = 0.75, 1.2

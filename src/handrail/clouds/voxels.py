@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.clouds.compiled import compiled, inlined
+from handrail.geometry.compiler import compiled, inlined
 
 LOW, HIGH, PAD, ERROR, CELL, DENSITY, COLUMNS = 3, 6, 9, 10, 11, 14, 15
 """A voxel is a row: one real point in it, its box, the radius round each point, a reading's error, its index, and one

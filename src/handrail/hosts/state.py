@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from handrail import validate
-from handrail.binding import TIME, labelled
+from handrail.binding import labelled
+from handrail.channels import TIME
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.hosts.chunk import Chunk

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from handrail.binding import AXES, TIME
+from handrail.channels import AXES, TIME
 from handrail.errors import InputError
 from handrail.robots.body import Linkage
 from handrail.scene import Scene

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from handrail.arrays import Array, host
-from handrail.binding import TIME
+from handrail.channels import TIME
 from handrail.errors import InputError
 from handrail.io.columns import chosen, wanted_by
 from handrail.scene import Scene

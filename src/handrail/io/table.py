@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from handrail.arrays import host
-from handrail.binding import TIME
+from handrail.channels import TIME
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
 from handrail.io.columns import wanted_by

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from handrail.arrays import Array
-from handrail.binding import TIME, labelled
+from handrail.binding import labelled
+from handrail.channels import TIME
 from handrail.checking import Checker, Report
 from handrail.constraints import Grid
 from handrail.drive import Drive

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from handrail.arrays import Array, host, padded
-from handrail.binding import AXES, TIME
+from handrail.channels import AXES, TIME
 from handrail.checking import Checker, check
 from handrail.checking.checker import default_channels
 from handrail.constraints import Constraint

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.clouds.compiled import compiled, inlined
+from handrail.geometry.compiler import compiled, inlined
 
 LEAF = 24
 DEPTH = 128

@@ -1,0 +1,1 @@
+"""Compiled distances, kinematics and searches: arrays in, arrays out."""

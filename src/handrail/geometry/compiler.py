@@ -1,0 +1,90 @@
+"""Decorators that compile numerical loops with Numba, and the disk cache of the machine code."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching, event
+
+from handrail.cache import cache_folder
+
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+SOURCE = Path(__file__).parent.parent
+IMPORTS = re.compile(rb"^from handrail\.([\w.]+) import", re.MULTILINE)
+INTERNAL = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+"""No reference counting, which would cost more than most helpers' own work, and no entry point for Python."""
+
+
+def compiled(function: Loop) -> Loop:
+    """An entry point that Python calls. It has IEEE arithmetic, releases the GIL, and is cached on disk."""
+    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    if cache_folder() is not None:
+        before, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
+        try:
+            kernel.enable_caching()
+        finally:
+            numba.config.CACHE_LOCATOR_CLASSES = before
+    return kernel
+
+
+def helper(function: Loop) -> Loop:
+    """A function that only compiled code calls. It may not allocate arrays, or return one."""
+    return numba.njit(**INTERNAL)(function)
+
+
+def inlined(function: Loop) -> Loop:
+    """A small `helper` that is always compiled into its callers."""
+    return numba.njit(forceinline=True, **INTERNAL)(function)
+
+
+class Locator(caching.UserProvidedCacheLocator):
+    """Files machine code under a hash of its source. Numba's own locators miss a change in an imported module."""
+
+    def __init__(self, py_func: Any, py_file: str) -> None:
+        super().__init__(py_func, py_file)
+        self.fingerprint = _fingerprint(Path(py_file))
+
+    def get_cache_path(self) -> str:
+        return f"{cache_folder()}/kernels/numba-{numba.__version__}-{self.fingerprint}"
+
+    def get_source_stamp(self) -> str:
+        return self.fingerprint
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "Locator":
+        return cls(py_func, py_file)
+
+
+@cache
+def _fingerprint(file: Path) -> str:
+    """A hash of a module, and of the modules of Handrail that it imports."""
+    text = file.read_bytes()
+    imported = (SOURCE.joinpath(*name.decode().split(".")).with_suffix(".py") for name in IMPORTS.findall(text))
+    others = "".join(_fingerprint(other) for other in imported if other.is_file())
+    return hashlib.sha256(text + others.encode()).hexdigest()[:16]
+
+
+class _Progress(event.Listener):
+    """Says on standard error why nothing is happening."""
+
+    def on_start(self, compiling: Any) -> None:
+        kernel = compiling.data["dispatcher"]
+        if kernel.py_func.__module__.startswith("handrail.") and kernel.targetoptions.get("nogil"):
+            if not kernel.py_func.__name__.startswith("_") or not self.announced:
+                kept = "once; it is then cached" if cache_folder() else "for this run: no cache folder is writable"
+                name = f"{kernel.py_func.__module__}.{kernel.py_func.__name__}".removeprefix("handrail.")
+                print(f"handrail: compiling {name}, {kept}", file=sys.stderr, flush=True)
+            self.announced = True
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+    announced = False
+
+
+event.register("numba:compile", _Progress())
