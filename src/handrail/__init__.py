@@ -4,13 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handrail.backends import rehearsal
     from handrail.checking import Report, check
     from handrail.clouds import Cloud
-    from handrail.constraints import Acceleration, Ball, Box, Constraint, Function, Grid, HalfSpace, Limit, Speed
-    from handrail.dispatch import rehearsal
+    from handrail.constraints import (
+        Acceleration,
+        Ball,
+        Box,
+        Capsule,
+        Constraint,
+        Cylinder,
+        Function,
+        Grid,
+        HalfSpace,
+        Jerk,
+        Limit,
+        Mesh,
+        Orientation,
+        Plane,
+        Speed,
+    )
     from handrail.drive import Drive
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
+    from handrail.filter.safety_filter import SafetyFilter
     from handrail.hosts.guard import guard
     from handrail.hosts.poses import PoseGuard
     from handrail.methods import get_method
@@ -35,10 +52,12 @@ __version__ = "0.2.0"
 _HOMES = {
     "checking": "Report check",
     "clouds": "Cloud",
-    "constraints": "Acceleration Ball Box Constraint Function Grid HalfSpace Limit Speed",
-    "dispatch": "rehearsal",
+    "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh Orientation "
+    "Plane Speed",
+    "backends": "rehearsal",
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
+    "filter.safety_filter": "SafetyFilter",
     "hosts.guard": "guard",
     "hosts.poses": "PoseGuard",
     "methods": "get_method",

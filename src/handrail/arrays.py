@@ -1,12 +1,10 @@
-"""The operations that numpy and torch spell differently, so that geometry is written once for both.
+"""The operations that numpy and torch spell differently, so that the methods are written once for both.
 
-On a CPU a call to numpy costs a third of one to torch, and in control loops the calls are most of the time. Nothing
-here imports torch: whoever has a tensor has done that.
+Nothing here imports torch: whoever has a tensor has done that.
 """
 
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +33,7 @@ def kind(values: Values) -> tuple[Any, Any]:
     return values.device, values.dtype
 
 
-def host(values: Any, dtype: Any = np.float64) -> Array:
+def to_numpy(values: Any, dtype: Any = np.float64) -> Array:
     """Numbers of any kind as a numpy array. It may share their memory."""
     if type(values) is not np.ndarray and is_tensor(values):
         values = (values.float() if values.itemsize < 4 and values.is_floating_point() else values).numpy(force=True)
@@ -53,23 +51,35 @@ def cast(values: Any, like: Values, dtype: Any = None) -> Values:
     """`values` in the library and on the device of `like`, and in its dtype unless another is given."""
     dtype = like.dtype if dtype is None else dtype
     if isinstance(like, NUMPY):
-        return host(values, dtype)
+        return to_numpy(values, dtype)
     return library(like).as_tensor(values, dtype=dtype, device=like.device)
 
 
 def kept(values: Values, like: Values) -> Values:
-    """The same for a constant, which may outlive inference mode or a `torch.func` transform.
+    """The same for a constant, which may outlive inference mode.
 
     Whole numbers and flags stay what they are.
     """
     if isinstance(like, NUMPY):
-        array = host(values, None)
+        array = to_numpy(values, None)
         return array.astype(like.dtype, copy=False) if array.dtype.kind == "f" else array
     torch = library(like)
-    unwrapped = torch._C._DisableFuncTorch if torch._C._are_functorch_transforms_active() else nullcontext
-    with torch.inference_mode(False), unwrapped():
+    with torch.inference_mode(False):
         tensor = torch.as_tensor(values)
         return tensor.to(like.device, like.dtype if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+
+def like_input(inputs: Values, values: Array, gradients: Array) -> tuple[Values, Values]:
+    """Values and their `gradients` by the last axis of `inputs`, as arrays or tensors like those.
+
+    Where the inputs are being differentiated, so are the values, to first order.
+    """
+    inputs = real(inputs)
+    values, gradients = cast(values, inputs), cast(gradients, inputs)
+    if getattr(inputs, "requires_grad", False):
+        change = inputs - inputs.detach()
+        values = values + (gradients * change.reshape(*change.shape[:-1], *[1] * (gradients.ndim - change.ndim), -1)).sum(-1)
+    return values, gradients
 
 
 class Constants:
@@ -94,11 +104,6 @@ def axis_major(values: Values) -> Values:
     return np.asfortranarray(values) if isinstance(values, NUMPY) else values
 
 
-def offsets(points: Values, centers: Values) -> Values:
-    """`points - centers`, laid out as `axis_major` does."""
-    return np.subtract(points, centers, order="F") if isinstance(points, NUMPY) else points - centers
-
-
 def zeros(shape: Sequence[int], like: Values) -> Values:
     """Zeros, laid out as `axis_major` does."""
     return np.zeros(shape, like.dtype, "F") if isinstance(like, NUMPY) else like.new_zeros(shape)
@@ -107,11 +112,6 @@ def zeros(shape: Sequence[int], like: Values) -> Values:
 def joined(parts: list[Values], axis: int) -> Values:
     """The parts end to end, with no copy if there is only one."""
     return parts[0] if len(parts) == 1 else library(parts[0]).concatenate(parts, axis)
-
-
-def block_size(like: Values) -> int:
-    """How many distances to compute at once: what fits a CPU's cache, or what keeps a GPU busy."""
-    return 2**16 if isinstance(like, NUMPY) else 2**24
 
 
 def padded(values: Values, axis: int, before: int, after: int = 0, fill: float = 0.0) -> Values:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.arrays import Constants, Values, host, real
+from handrail.arrays import Constants, Values, real, to_numpy
 from handrail.errors import InputError
 
 
@@ -15,7 +15,7 @@ class Normalizer:
     def __init__(self, scale: Any = 1.0, offset: Any = 0.0) -> None:
         self.scale = torch.as_tensor(scale, dtype=torch.float64)
         self.offset = torch.as_tensor(offset, dtype=torch.float64)
-        scale, offset = host(self.scale), host(self.offset)
+        scale, offset = to_numpy(self.scale), to_numpy(self.offset)
         if not (np.isfinite(scale).all() and np.isfinite(offset).all()):
             raise InputError("the normaliser's statistics hold NaN or infinity")
         self._constants = Constants(scale, offset, np.divide(1, scale, np.zeros_like(scale), where=scale != 0))

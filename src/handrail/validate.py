@@ -64,3 +64,10 @@ def window(value: Any) -> slice:
     if not all(end is None or (isinstance(end, int) and end >= 0) for end in ends):
         raise InputError(f"window must be a slice of rows counted from 0, such as slice(1, 9), not {value!r:.60}")
     return value
+
+
+def angle(what: str, value: Any, most: float) -> float:
+    """An angle in radians. One that is larger than `most` is taken for a slip."""
+    if abs(radians := number(what, value)) > most * (1 + 1e-3):
+        raise InputError(f"{what} is in radians, and {radians:g} looks like degrees: that is {math.radians(radians):.4f}")
+    return radians

@@ -126,7 +126,7 @@ def test_a_model_of_another_precision_plans_safely(dtype):
 def test_torch_and_numpy_take_the_same_step(name, monkeypatch):
     step, noisy = stepper(name, "cpu", every_kind())
     expected = step(noisy)
-    monkeypatch.setattr("handrail.dispatch._free", lambda *_: False)
+    monkeypatch.setattr("handrail.backends._free", lambda *_: False)
     assert ((step(noisy) - expected).abs() < 1e-3 * (1 + expected.abs())).double().mean() > 0.999
 
 

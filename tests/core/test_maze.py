@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from handrail import Planner, Scene
-from handrail.tasks import get_task
+from handrail.registry import get_task
 from handrail.tasks.maze.ball import Ball, published_tracker
 from handrail.tasks.maze.layouts import LAYOUTS, Layout
 from handrail.tasks.maze.scenes import published, random_scene, route_length

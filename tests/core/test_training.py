@@ -10,7 +10,7 @@ from handrail import InputError, Model, Planner, Scene
 from handrail.cli import main
 from handrail.io.datasets import read_demonstrations
 from handrail.models.training import Recipe, train
-from handrail.tasks import get_task
+from handrail.registry import get_task
 from handrail.tasks.maze.recipe import prepare
 
 

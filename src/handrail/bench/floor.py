@@ -10,8 +10,8 @@ from handrail.bench.maze import draw_plans
 from handrail.bench.runner import run_bench, stored
 from handrail.bench.table import percent, show
 from handrail.errors import InputError
+from handrail.registry import get_task
 from handrail.scene import Scene
-from handrail.tasks import get_task
 from handrail.tasks.maze.judge import judge
 from handrail.tasks.maze.task import Maze
 from handrail.tasks.planned import planner

@@ -23,7 +23,7 @@ from handrail import __version__
 from handrail.errors import HandrailError, InputError, require
 from handrail.io.atomic import replacing
 from handrail.io.maps import read_map
-from handrail.tasks import MAP_SUFFIXES
+from handrail.registry import MAP_SUFFIXES
 
 RESTARTS = 3
 NAME_LENGTH = 24

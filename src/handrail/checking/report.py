@@ -40,9 +40,19 @@ class Report:
         listed = ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
         return f"{f'by {self.link} ' if self.link else ''}at row {self.row:.2f}{f' ({listed})' if listed else ''}"
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
+        """The verdict on one line."""
         closest = f"clearance {self.clearance:.4g} to {self.constraint}" if self.constraint else "no constraint applies"
         return " ".join(filter(None, [f"{self.status}:", self.reason or closest, self.place]))
+
+    @property
+    def footnotes(self) -> str:
+        """A further line for each note."""
+        return "".join(f"\n  note: {note}" for note in self.notes)
+
+    def __str__(self) -> str:
+        return self.headline + self.footnotes
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON: a clearance that is not finite becomes null."""

@@ -7,7 +7,7 @@ from handrail.errors import InputError
 from handrail.io.datasets import stored_task
 from handrail.models.checkpoint import settings
 from handrail.models.distributed import team
-from handrail.tasks import TASKS, get_task
+from handrail.registry import TASKS, get_task
 
 MAX_BATCH = 2**16
 

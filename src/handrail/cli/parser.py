@@ -8,7 +8,7 @@ from handrail import __version__
 from handrail.cli import arm_options, locomotion_options, pusht_options, view_options
 from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
-from handrail.tasks import TASKS
+from handrail.registry import TASKS
 
 SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "guard", "chunks", "clouds", "arm")
 

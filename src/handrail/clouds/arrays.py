@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import host
+from handrail.arrays import to_numpy
 from handrail.errors import InputError
 
 MAX_POINTS = 20_000_000
@@ -15,7 +15,7 @@ LARGEST = 1e12
 def numbers(what: str, value: Any) -> np.ndarray:
     """A list, array or tensor as an array of real numbers, in its own dtype where NumPy has that."""
     try:
-        array = host(value, None)
+        array = to_numpy(value, None)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers, with rows of one length") from error
     if array.dtype.kind not in "fiu":

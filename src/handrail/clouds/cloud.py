@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Values, cast, host
 from handrail.clouds import voxels
 from handrail.clouds.arrays import LARGEST, numbers, point_rows
 from handrail.clouds.spacing import covering_radii
-from handrail.constraints.base import Constraint
+from handrail.constraints.builtin import Builtin
 from handrail.constraints.fixed import Fixed
-from handrail.constraints.tensors import portable
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
+from handrail.geometry.forms import Elements
+from handrail.geometry.tables import BALLS
 
 PLENTY = 2**18
 """A cloud with more points is thinned, unless its resolution is given."""
@@ -34,7 +34,7 @@ class Contents:
     tree: Tree
 
 
-class Cloud(Constraint):
+class Cloud(Builtin):
     """Keeps out of a ball round each point. The distance to the balls is exact.
 
     Args:
@@ -49,7 +49,7 @@ class Cloud(Constraint):
 
     kind = "cloud"
     dimension = 3
-    lipschitz = 1.0
+    _form: Elements | None = None
     points, radius = Fixed(), Fixed()
     curvature = "euclidean"
     notes: tuple[str, ...] = (UNSEEN,)
@@ -104,23 +104,15 @@ class Cloud(Constraint):
             return f"{frame} is dated {-age:.3g} s ahead, so its time is on another clock"
         return None if age <= self.max_age else f"it is stale: {frame} is {age:.3g} s old, over {self.max_age:g} s"
 
-    @portable
-    def linearize(self, points: Values) -> tuple[Values, Values]:
-        return self._search(points, self.reach)
+    def compiled_form(self, on_linkage: bool) -> Elements:
+        tree = self._contents.tree
+        if self._form is None or self._form.items is not tree.balls:
+            cutoff = self.reach if len(tree.balls) else min(self.reach, NOTHING)
+            self._form = Elements(BALLS, tree.balls, tree.boxes, tree.links, cutoff=cutoff)
+        return self._form
 
-    @portable
-    def measure(self, points: Values) -> tuple[Values, Values | None]:
-        return self._search(points, math.inf)[0], None
-
-    def _search(self, points: Values, reach: float) -> tuple[Values, Values]:
-        tree, flat = self._contents.tree, host(points).reshape(-1, 3)
-        spheres = points.shape[-3] if points.ndim > 3 else 1  # a sphere is near where it was a row before
-        values, gradients = tree.nearest(flat, reach if len(tree.balls) else min(reach, NOTHING), spheres)
-        value = cast(values.reshape(points.shape[:-1]), points)
-        gradient = cast(gradients.reshape(points.shape), points)
-        if getattr(points, "requires_grad", False):
-            value = value + ((points - points.detach()) * gradient).sum(-1)
-        return value, gradient
+    def measure(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._contents.tree.nearest(points, self.compiled_form(False).cutoff)
 
 
 def _valid(points: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -15,8 +15,9 @@ from handrail.clouds.removal import clean
 from handrail.clouds.text import read_matrix
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
-from handrail.io.scene import build_scene
-from handrail.robots.body import Disc, Linkage
+from handrail.io.scene import build_constraints
+from handrail.robots.body import Disc
+from handrail.robots.robot import Robot
 
 Matrix = list | np.ndarray | Path
 
@@ -34,7 +35,7 @@ def read_cloud(
     padding: float = 0.02,
     reach: float | None = None,
     *,
-    scene_robot: Disc | Linkage | None = None,
+    scene_robot: Disc | Robot | None = None,
     **common: Any,
 ) -> Cloud:
     """The cloud in a file, times `scale` and then moved by `pose`. `Cloud` and `clean` explain the other keys."""
@@ -65,7 +66,7 @@ def read_depth(
     padding: float = 0.01,
     reach: float | None = None,
     *,
-    scene_robot: Disc | Linkage | None = None,
+    scene_robot: Disc | Robot | None = None,
     **common: Any,
 ) -> Cloud:
     """The cloud in a depth image, which never goes stale. `Camera` and `LiveCloud` explain the keys."""
@@ -93,7 +94,7 @@ def _shapes(ignore: Any) -> list[Constraint]:
     if any(isinstance(table, dict) and "file" in table for table in tables):
         raise InputError("ignore takes balls, boxes and half-spaces")
     try:
-        built = build_scene({"constraint": tables}, Path()).constraints
+        built = build_constraints(tables, Path(), Disc())
     except InputError as error:
         raise InputError(f"ignore: {error}") from error
     return [*built, *(item for item in items if isinstance(item, Constraint))]

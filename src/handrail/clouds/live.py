@@ -17,7 +17,8 @@ from handrail.clouds.cloud import BOUNDED, UNSEEN, Cloud, Contents
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
-from handrail.robots.body import Disc, Linkage
+from handrail.robots.body import Disc
+from handrail.robots.robot import Robot
 
 BLIND = 0.02
 """A frame is empty if a smaller share of its pixels show a surface."""
@@ -56,7 +57,7 @@ class LiveCloud(Cloud):
     def __init__(
         self,
         cameras: Camera | Sequence[Camera],
-        robot: Disc | Linkage | None = None,
+        robot: Disc | Robot | None = None,
         *,
         resolution: float | None = None,
         radius: float = 0.0,
@@ -96,7 +97,7 @@ class LiveCloud(Cloud):
         depths: Any,
         joints: Any = None,
         *,
-        robot: Disc | Linkage | None = None,
+        robot: Disc | Robot | None = None,
         ignore: Constraint | Iterable[Constraint] = (),
         time: float | None = None,
         poses: Any = None,

@@ -10,14 +10,15 @@ from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
 from handrail.constraints import Ball, Box, Constraint
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
-from handrail.robots.body import Disc, Linkage
+from handrail.robots.body import Disc
+from handrail.robots.robot import Robot
 
 COMPANY = 3
 
 
 def clean(
     points: Any,
-    robot: Disc | Linkage | None = None,
+    robot: Disc | Robot | None = None,
     joints: Any = None,
     *,
     ignore: Constraint | Iterable[Constraint] = (),
@@ -48,22 +49,21 @@ def clean(
     return points.compress(~in_shapes(parts, points, np.full(len(points), 1e-9)), 0) if parts else points
 
 
-def body(robot: Disc | Linkage | None, joints: Any) -> Tree | None:
+def body(robot: Disc | Robot | None, joints: Any) -> Tree | None:
     """The robot's spheres at `joints`. For a `Disc` those are its centre."""
     if robot is None:
         if joints is not None:
             raise InputError("joints were given, but no robot to remove")
         return None
-    if not isinstance(robot, Disc | Linkage):
-        raise InputError(f"robot must be a Disc or a Linkage, not {robot!r:.60}")
+    if not isinstance(robot, Disc | Robot):
+        raise InputError(f"robot must be a Disc or a Robot, not {robot!r:.60}")
     channels = ("x", "y", "z") if isinstance(robot, Disc) else robot.channels
     values = np.empty(0) if joints is None else numbers("joints", joints).astype(np.float64)
     if values.shape != (len(channels),) or not (np.abs(values) <= LARGEST).all():
         raise InputError(f"to remove the robot, joints must be finite values of {', '.join(channels)}")
     if isinstance(robot, Disc):
         return Tree(np.array([[*values, robot.radius]]))
-    whole = getattr(robot, "body_spheres", None)  # with links that are not checked
-    centers, radii = whole(values) if whole else (robot.centers(values), robot.sizes)
+    centers, radii = robot.body_spheres(values)
     return Tree(np.column_stack([centers, radii]))
 
 
@@ -93,5 +93,5 @@ def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) ->
         spheres = Tree(np.column_stack([[part.center.tolist() for part in solids], radii]))
         near = on_body(spheres, points, slack).nonzero()[0]
     for part in parts:
-        inside[near] |= part.measure(points[near])[0] < part.margin + slack[near]
+        inside[near] |= part.distance(points[near]) < part.margin + slack[near]
     return inside

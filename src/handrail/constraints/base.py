@@ -1,18 +1,22 @@
-"""What every constraint is: a signed distance in physical units, and a bound on it between two points."""
+"""What every constraint is: a signed distance in physical units that must not fall below a margin."""
 
 import copy
-import inspect
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Values, axis_major, host, is_tensor, kept, kind
+from handrail.arrays import Array, is_tensor, to_numpy
+from handrail.changes import Watched
+from handrail.channels import TIME
 from handrail.constraints.fixed import Fixed
-from handrail.constraints.tensors import bridged, portable
 from handrail.constraints.track import Track
 from handrail.errors import InputError, unknown
+from handrail.geometry.forms import Form
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Curvature = Literal["lipschitz", "euclidean", "convex", "concave"]
 """What is known of the distance along a straight line. The checker's bounds tighten with each:
@@ -24,11 +28,11 @@ Curvature = Literal["lipschitz", "euclidean", "convex", "concave"]
 """
 
 
-class Constraint:
+class Constraint(Watched):
     """A distance that must stay at or above `margin`, plus the robot's radius if the constraint is `geometric`.
 
-    A subclass implements `distance`, or `linearize` if it knows its gradient, and states `lipschitz`. These
-    are given tensors, unless they are marked `portable`.
+    A subclass implements `distance`, or `linearize` if it knows its gradient, and states `lipschitz`. Both are given
+    tensors in float64 on the CPU.
 
     Args:
         name: what reports call it.
@@ -37,12 +41,14 @@ class Constraint:
         keep: "out" or "in".
         velocity: moves it in a straight line from where it is at time 0.
         track: rows `[t, x, y, ...]` that its centre, or its origin if it has none, passes through.
+        links: the only links of a robot that it binds.
+        allow: links that may touch it.
+        link: it binds this link's origin alone.
     """
 
     kind: ClassVar[str] = "constraint"
     default_keep: ClassVar[str] = "out"
-    stacked: ClassVar[tuple[str, ...]] = ()
-    """The arrays that differ between constraints that can be evaluated as one. They gain a first axis."""
+    watched = frozenset({"name", "margin", "center", "radius", "lipschitz", "curvature", "geometric", "reach"})
 
     geometric: bool = True
     """Whether it applies to the robot's body, not to bare channel values."""
@@ -50,22 +56,12 @@ class Constraint:
     lipschitz: float | None = None
     curvature: Curvature = "lipschitz"
     order: int = 0
-    """1 or 2 if it reads the channels' first or second differences in time, not their values."""
-    rounding: float = 16 * 2.0**-52
-    """The error of `distance` in float64, relative to the size of the numbers involved."""
-    magnitude: float = 0.0
-    """The size of its own numbers, for that error."""
-    quiet: bool = False
-    """A robot's own limit: a report names it only if it is violated or unproved."""
+    """1, 2 or 3 if it reads the channels' differences in time, not their values."""
+    intrinsic: bool = False
+    """A robot's own limit. A report names it only if it is violated or unproved."""
     notes: tuple[str, ...] = ()
     """What a verdict on it does not cover. Reports repeat these."""
-    keep, velocity = Fixed(), Fixed()
-    _kind: tuple[Any, Any] = ("cpu", np.dtype(np.float64))
-
-    def __init_subclass__(cls) -> None:
-        for name in ("distance", "linearize", "measure", "barrier"):
-            if not hasattr(getattr(cls, name), "portable"):
-                setattr(cls, name, bridged(inspect.getattr_static(cls, name)))
+    keep, velocity, track, on, links, allow, link = (Fixed() for _ in range(7))
 
     def __init__(
         self,
@@ -76,61 +72,57 @@ class Constraint:
         keep: str | None = None,
         velocity: Any = None,
         track: Any = None,
+        links: Sequence[str] | None = None,
+        allow: Sequence[str] | None = None,
+        link: str | None = None,
     ) -> None:
         if name is not None and not isinstance(name, str):
             raise InputError(f"name must be text, not {name!r:.60}")
-        self.name = name
-        self.margin = validate.number("margin", margin, 0)
-        self.on = None if on is None else validate.names("on", on)
-        vars(self)["keep"] = self.default_keep if keep is None else keep
+        self.name, self.margin = name, margin
+        named = {"on": on, "links": links, "allow": allow or None}
+        own = {key: None if value is None else validate.names(key, value) for key, value in named.items()}
+        vars(self).update(own, keep=self.default_keep if keep is None else keep, link=link)
         if self.keep not in ("in", "out"):
             raise unknown("keep", keep, ("in", "out"))
+        if not isinstance(link, str | None) or sum(map(bool, (link, self.links, self.allow))) > 1:
+            raise InputError("give one of link, which is one name, links and allow")
         if self.on and self.dimension and len(self.on) != self.dimension:
             raise InputError(f"on names {len(self.on)} channels, but the {self.kind} has {self.dimension} dimensions")
-        self.track = Track.of(
-            velocity, track, self.dimension or len(self.on or ()) or None, getattr(self, "center", None)
-        )
+        dimension = self.dimension or len(self.on or ()) or None
+        vars(self)["track"] = Track.of(velocity, track, dimension, getattr(self, "center", None))
 
-    @portable
-    def distance(self, points: Values) -> Values:
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, validate.number("margin", value, 0) if name == "margin" else value)
+
+    def distance(self, points: "Tensor") -> "Tensor":
         """The signed distance (...) at `points` (..., dimension): positive on the allowed side. It may err low."""
         if type(self).linearize is Constraint.linearize:
             raise NotImplementedError(f"{type(self).__name__} must implement distance or linearize")
         return self.linearize(points)[0]
 
-    @bridged
-    def linearize(self, points: Values) -> tuple[Values, Values]:
+    def linearize(self, points: "Tensor") -> tuple["Tensor", "Tensor"]:
         """`distance` and its gradient (..., dimension)."""
         import torch
 
-        def total(x: Values) -> tuple[Values, Values]:
-            value = self.distance(x)
-            return value.sum(), value
+        with torch.inference_mode(False), torch.enable_grad():
+            inputs = points.detach().clone().requires_grad_()
+            value = self.distance(inputs)
+            gradient = torch.autograd.grad(value.sum(), inputs, allow_unused=True)[0] if value.requires_grad else None
+        return value.detach(), torch.zeros_like(points) if gradient is None else gradient.nan_to_num(0.0, 0.0, 0.0)
 
-        with torch.inference_mode(False), torch.no_grad():  # inside it, some releases of torch give a gradient of 0
-            gradient, value = torch.func.grad(total, has_aux=True)(points)
-        return value, gradient.nan_to_num(0.0, 0.0, 0.0)
-
-    @portable
-    def measure(self, points: Values) -> tuple[Values, Values | None]:
-        """`distance` at full precision, for the checker; with the gradient if the curvature is convex."""
-        return self.linearize(points) if self.curvature == "convex" else (self.distance(points), None)
-
-    @portable
-    def barrier(self, points: Values, padding: Values) -> tuple[Values, Values]:
+    def barrier(self, points: "Tensor", padding: "Tensor") -> tuple["Tensor", "Tensor"]:
         """The barrier h of the QP methods and its gradient. Where h >= 0, the distance is at least `padding`."""
         value, gradient = self.linearize(points)
         return value - padding, gradient
 
-    @property
-    def rough(self) -> bool:
-        """Whether it is convex, and `measure` is slower and finer than `linearize`."""
-        return self.curvature == "convex" and type(self).measure is not Constraint.measure
+    def form(self, on_linkage: bool) -> Form | None:
+        """What the compiled code evaluates in its place, or None if only its own methods can."""
+        return None
 
     @property
     def timed(self) -> bool:
         """Whether it needs the rows' times."""
-        return bool(self.order or self.track or "t" in (self.on or ()))
+        return bool(self.order or self.track or TIME in (self.on or ()))
 
     def parts(self) -> list["Constraint"]:
         """The simpler constraints that together make this one. Each is a row of its own in a QP."""
@@ -142,49 +134,28 @@ class Constraint:
             return "it has no Lipschitz bound, so nothing is known between waypoints"
         return None
 
-    def stack_key(self) -> Any:
-        """Equal for constraints that can be evaluated as one."""
-        if not vars(type(self)).get("stacked"):
-            return id(self)
-        motion = self.track and self.track.key
-        return type(self), self.dimension, self.on, self.keep, self.geometric, self.rounding, self.quiet, motion
+    def in_own_units(self, clearance: float) -> float:
+        """A clearance of its `form`, as a report gives it."""
+        return clearance
 
-    def stack(self, members: Sequence[Self]) -> Self:
-        """One constraint that gives a distance for each of `members`, along the last axis."""
-        if len(members) == 1 and not any(is_tensor(vars(self)[field]) for field in self.stacked):
-            return self
-        return self._with(
-            {field: np.array([host(vars(member)[field]) for member in members]) for field in self.stacked}
-        )
-
-    def only(self, members: Values) -> Self:
-        """Some members of a stack, by their indices."""
-        return self._with({field: vars(self)[field][members] for field in self.stacked})
-
-    def _with(self, arrays: dict[str, Values]) -> Self:
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values of some attributes, which are not checked."""
         other = copy.copy(self)
-        vars(other).update({field: axis_major(values) for field, values in arrays.items()})
-        return other
-
-    def to(self, like: Values) -> Self:
-        """This constraint, to compute with `like`: its `stacked` arrays are cast, and its tensors follow a tensor.
-
-        In float64, as the checker calls it, tensors that are on the right device stay as their owner made them.
-        """
-        if kind(like) == self._kind:
-            return self
-        fields = {name: vars(self)[name] for name in self.stacked if name in vars(self)}
-        for name, value in vars(self).items() if is_tensor(like) else ():
-            if is_tensor(value) and kind(value) != kind(like) and (like.itemsize < 8 or value.device != like.device):
-                fields[name] = value
-        if not fields:
-            return self
-        other = copy.copy(self)
-        vars(other).update({name: kept(value, like) for name, value in fields.items()}, _kind=kind(like))
+        vars(other).update(fields, in_use=False)
         return other
 
     def inherit(self, part: "Constraint") -> "Constraint":
-        """Give a part of this constraint its name, margin and motion."""
-        part.name, part.margin, part.track, part.geometric = self.name, self.margin, self.track, self.geometric
-        part.quiet = self.quiet
+        """Give a part of this constraint its name, its margin, its motion and its links."""
+        shared = "name", "margin", "track", "geometric", "intrinsic", "links", "allow", "link"
+        vars(part).update({name: getattr(self, name) for name in shared})
         return part
+
+    def evaluate(self, method: str, *arrays: Array) -> list[Array]:
+        """The results of `distance`, `linearize` or `barrier` for numpy arrays."""
+        import torch
+
+        remote = {name: value.cpu() for name, value in vars(self).items() if is_tensor(value) and not value.is_cpu}
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            tensors = [torch.from_numpy(np.array(values, np.float64, order="C")) for values in arrays]
+            result = getattr(self.changed(**remote) if remote else self, method)(*tensors)
+        return [to_numpy(part) for part in (result if isinstance(result, tuple) else [result])]

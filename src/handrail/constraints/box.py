@@ -1,57 +1,59 @@
-"""An axis-aligned box."""
+"""A box."""
 
 from typing import Any
 
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Values, at_least, at_most, largest, library, norm, offsets
+from handrail.arrays import Array
+from handrail.changes import ReadOnly
 from handrail.constraints.base import Constraint
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.halfspace import HalfSpace
-from handrail.constraints.tensors import portable
-from handrail.dispatch import recording
+from handrail.constraints.shape import Shape
 from handrail.errors import InputError
+from handrail.geometry.forms import Convex
+from handrail.geometry.tables import BOX
 
 
-class Box(Constraint):
-    """A box whose full extent is `size`. A side of 0 makes a sheet."""
+class Box(Shape):
+    """A box whose full extent along its own axes is `size`. A side of 0 makes a sheet."""
 
     kind = "box"
-    stacked = ("center", "half")
-    lipschitz = 1.0
-    size = Fixed()
+    size, half = Fixed(), Fixed()
 
-    def __init__(self, center: Any, size: Any, **common: Any) -> None:
-        self.center: Values = validate.vector("center", center)
-        self.dimension = len(self.center)
-        self.half: Values = validate.vector("size", size, self.dimension) / 2
+    def __init__(self, center: Any, size: Any, rpy: Any = None, xyzw: Any = None, **common: Any) -> None:
+        self.place(center, rpy, xyzw)
+        vars(self)["half"] = ReadOnly.of(validate.vector("size", size, self.dimension) / 2)
         if (self.half < 0).any():
             raise InputError(f"size must not be negative: {size}")
-        self.magnitude = float((abs(self.center) + self.half).max())
         super().__init__(**common)
         self.curvature = "convex" if self.keep == "out" else "concave"
 
-    @portable
-    def linearize(self, points: Values) -> tuple[Values, Values]:
-        xp, offset = library(points), offsets(points, self.center)
-        beyond = abs(offset) - self.half
-        outside = at_least(beyond, 0.0)
-        value = norm(outside)
-        gradient, inside = outside / at_least(value, 1e-300)[..., None], value == 0
-        if recording() or inside.any():
-            some = ... if recording() else inside
-            face = beyond[some].argmax(-1)[..., None] == xp.arange(points.shape[-1], device=points.device)
-            gradient[some] = xp.where(inside[some][..., None], face, gradient[some])
-            value = value + at_most(largest(beyond), 0.0)
-        gradient = xp.copysign(gradient, offset)
-        return (value, gradient) if self.keep == "out" else (-value, -gradient)
+    def compiled_form(self, on_linkage: bool) -> Convex | None:
+        if len(half := self.half.tolist()) > 3:
+            return None
+        inside = self.keep == "in"
+        return Convex(BOX, self.pose, self.endless(half), 0.0, 0.0, inside, self.magnitude(sum(half)), exact=inside)
 
     def parts(self) -> list[Constraint]:
-        if self.keep == "out":
+        """To keep in it is to keep behind each face. The box itself gives the true distance beyond a corner."""
+        if self.keep == "out" or (count := len(self.center)) > 3 and self.track:
             return [self]
-        axes = np.eye(len(self.center))
-        faces = [HalfSpace(n, float(n @ self.center + abs(n) @ self.half), on=self.on) for n in (*axes, *-axes)]
-        for face in faces:
-            face.magnitude = self.magnitude
-        return [*map(self.inherit, faces), self]  # the box itself gives the true distance beyond a corner
+        axes = np.eye(count) if self._turn is None else self._turn.T[:count, :count]
+        faces = [
+            HalfSpace(sign * axis, float(sign * axis @ self.center + half), on=self.on)
+            for sign in (1, -1)
+            for axis, half in zip(axes, self.half, strict=True)
+        ]
+        return [*map(self.inherit, faces), *[self] * (count <= 3)]
+
+    def measure(self, points: Array) -> tuple[Array, Array]:
+        if len(self.center) <= 3:
+            return super().measure(points)
+        offset, sign = points - self.center, 1 if self.keep == "out" else -1
+        beyond = np.abs(offset) - self.half
+        outside, face = beyond.clip(0), np.eye(len(self.center))[beyond.argmax(1)]
+        length = np.linalg.norm(outside, axis=1, keepdims=True)
+        gradient = np.copysign(np.where(length > 0, outside / length.clip(1e-300), face), offset)
+        return sign * (length[:, 0] + beyond.max(1).clip(max=0)), sign * gradient

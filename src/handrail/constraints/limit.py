@@ -5,6 +5,7 @@ from typing import Any
 from handrail import validate
 from handrail.constraints.base import Constraint
 from handrail.constraints.box import Box
+from handrail.constraints.builtin import Builtin
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.halfspace import HalfSpace
 from handrail.errors import InputError
@@ -28,13 +29,12 @@ def bounds(least: Any, most: Any, count: int) -> list[tuple[float | None, float 
     return pairs
 
 
-class Limit(Constraint):
+class Limit(Builtin):
     """Keeps each channel of `on` between `min` and `max`. The robot's radius plays no part."""
 
     kind = "limit"
     default_keep = "in"
     geometric = False
-    lipschitz = 1.0
     min, max = Fixed(), Fixed()
 
     def __init__(self, on: Any, min: Any = None, max: Any = None, **common: Any) -> None:
@@ -44,15 +44,17 @@ class Limit(Constraint):
         if self.track:
             raise InputError("a limit cannot move: use a halfspace")
 
+    def compiled_form(self, on_linkage: bool) -> None:
+        """Its parts stand for it."""
+
     def parts(self) -> list[Constraint]:
         sides: list[Constraint] = []
-        for i, (low, high) in enumerate(self.bounds):
+        for channel, (low, high) in zip(self.on, self.bounds, strict=True):
             if self.keep == "out" and low is not None and high is not None:
-                sides.append(Box([(low + high) / 2], [high - low], on=(self.on or ())[i : i + 1]))
+                sides.append(Box([(low + high) / 2], [high - low], on=[channel]))
                 continue
             for sign, bound in ((-1.0, low), (1.0, high)):
                 if bound is not None:
-                    normal = [sign * (i == j) for j in range(len(self.bounds))]
-                    sides.append(HalfSpace(normal, sign * bound, on=self.on, keep=self.keep))
-                    sides[-1].rounding = 0.0  # one subtraction, whose sign is exact
+                    side = HalfSpace([sign], sign * bound, on=[channel], keep=self.keep)
+                    sides.append(side.changed(rounding=0.0))  # one subtraction, whose sign is exact
         return [self.inherit(side) for side in sides]

@@ -1,4 +1,4 @@
-"""The exact distance to a set of balls, through a tree of tight boxes."""
+"""Bounding-volume trees of tight boxes, and through one the exact distance to a set of balls."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ class Tree:
 
     def __init__(self, balls: np.ndarray) -> None:
         self.balls = np.ascontiguousarray(balls, dtype=np.float64)
-        self.boxes, self.links = _build(self.balls)
+        self.boxes, self.links = _build(self.balls, LEAF)
         self.refit()
 
     def refit(self) -> None:
@@ -45,8 +45,35 @@ class Tree:
         return np.sqrt(squares), found
 
 
+def box_tree(low: np.ndarray, high: np.ndarray, leaf: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A tree over the boxes from `low` to `high` (n, 3): the order to put them in, and its nodes' boxes and links."""
+    if len(low) <= leaf:
+        return (
+            np.arange(len(low)),
+            np.array([[*low.min(0), *high.max(0), 0]]),
+            np.array([[0, len(low), 0, 0]], np.int32),
+        )
+    centers = np.column_stack([(low + high) / 2, np.arange(len(low))])
+    boxes, links = _build(centers, leaf)
+    order = centers[:, 3].astype(np.int64)
+    _enclose(np.hstack([low, high])[order], boxes, links)
+    return order, boxes, links
+
+
 @compiled
-def _build(balls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _enclose(corners: np.ndarray, boxes: np.ndarray, links: np.ndarray) -> None:
+    for node in range(len(links) - 1, -1, -1):
+        child = links[node, 2]
+        parts = boxes[child : child + 2] if child else corners[links[node, 0] : links[node, 1]]
+        for axis in range(3):
+            low, high = np.inf, -np.inf
+            for part in parts:
+                low, high = min(low, part[axis]), max(high, part[axis + 3])
+            boxes[node, axis], boxes[node, axis + 3], boxes[node, 6] = low, high, 0.0
+
+
+@compiled
+def _build(balls: np.ndarray, leaf: int) -> tuple[np.ndarray, np.ndarray]:
     """Boxes (node, [low, high, largest radius]) and links (node, [first ball, end, first child or 0, depth])."""
     boxes, links = np.empty((2 * len(balls) + 1, 7)), np.empty((2 * len(balls) + 1, 4), np.int32)
     links[0, 0], links[0, 1], links[0, 3] = 0, len(balls), 0
@@ -61,7 +88,7 @@ def _build(balls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         box = boxes[node]
         box[0], box[1], box[2], box[3], box[4], box[5] = x0, y0, z0, x1, y1, z1
         links[node, 2] = 0
-        if end - first > LEAF:
+        if end - first > leaf:
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             middle, split = (box[axis] + box[axis + 3]) / 2, first
             for i in range(first, end):  # a partition with no branch to mispredict
@@ -92,7 +119,7 @@ def _refit(balls: np.ndarray, boxes: np.ndarray, links: np.ndarray) -> None:
 
 
 @inlined
-def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float:
+def to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float:
     """The squared distance to a node's box."""
     dx = max(max(boxes[node, 0] - x, x - boxes[node, 3]), 0.0)
     dy = max(max(boxes[node, 1] - y, y - boxes[node, 4]), 0.0)
@@ -144,8 +171,8 @@ def _nearest(
                 while bound < best and links[node, 2]:
                     left = np.uint32(links[node, 2])
                     right = np.uint32(left + 1)
-                    one = math.sqrt(_to_box(boxes, left, x, y, z)) - boxes[left, 6]
-                    other = math.sqrt(_to_box(boxes, right, x, y, z)) - boxes[right, 6]
+                    one = math.sqrt(to_box(boxes, left, x, y, z)) - boxes[left, 6]
+                    other = math.sqrt(to_box(boxes, right, x, y, z)) - boxes[right, 6]
                     node, nodes[top] = (left, right) if one <= other else (right, left)
                     bound, bounds[top] = min(one, other), max(one, other)
                     top += bounds[top] < best
@@ -172,7 +199,7 @@ def _neighbours(
         while top:
             top -= 1
             node = nodes[top]
-            if _to_box(boxes, node, x, y, z) >= squares[q, last]:
+            if to_box(boxes, node, x, y, z) >= squares[q, last]:
                 continue
             if _is_only(boxes, node, x, y, z):  # a heap of equal points
                 continue

@@ -34,12 +34,29 @@ def compiled(function: Loop) -> Loop:
 
 def helper(function: Loop) -> Loop:
     """A function that only compiled code calls. It may not allocate arrays, or return one."""
-    return numba.njit(**INTERNAL)(function)
+    return _once(numba.njit(forceinline=False, **INTERNAL)(function))
+
+
+def vectorized(function: Loop) -> Loop:
+    """A `helper` whose sums and minima may be reordered, to use vector instructions. Its numbers must be finite."""
+    return _once(numba.njit(forceinline=True, fastmath=True, **INTERNAL)(function))
+
+
+def allocating(function: Loop) -> Loop:
+    """A `helper` that may allocate and return arrays."""
+    return _once(numba.njit(forceinline=False, **{**INTERNAL, "_nrt": True})(function))
 
 
 def inlined(function: Loop) -> Loop:
     """A small `helper` that is always compiled into its callers."""
-    return numba.njit(forceinline=True, **INTERNAL)(function)
+    return _once(numba.njit(forceinline=True, **INTERNAL)(function))
+
+
+def _once(dispatcher: Any) -> Any:
+    """Compile a helper once for each set of types. Numba would compile it again for each constant that it is given."""
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: template(tuple(map(numba.types.unliteral, types)), named)
+    return dispatcher
 
 
 class Locator(caching.UserProvidedCacheLocator):
@@ -70,21 +87,17 @@ def _fingerprint(file: Path) -> str:
 
 
 class _Progress(event.Listener):
-    """Says on standard error why nothing is happening."""
+    """Says on standard error what is being compiled, since that takes seconds."""
 
     def on_start(self, compiling: Any) -> None:
         kernel = compiling.data["dispatcher"]
-        if kernel.py_func.__module__.startswith("handrail.") and kernel.targetoptions.get("nogil"):
-            if not kernel.py_func.__name__.startswith("_") or not self.announced:
-                kept = "once; it is then cached" if cache_folder() else "for this run: no cache folder is writable"
-                name = f"{kernel.py_func.__module__}.{kernel.py_func.__name__}".removeprefix("handrail.")
-                print(f"handrail: compiling {name}, {kept}", file=sys.stderr, flush=True)
-            self.announced = True
+        module = kernel.py_func.__module__
+        if module.startswith("handrail.") and kernel.targetoptions.get("nogil"):
+            kept = "once" if cache_folder() else "for this run alone: no cache folder is writable"
+            print(f"handrail: compiling {module[9:]}.{kernel.py_func.__name__}, {kept}", file=sys.stderr, flush=True)
 
     def on_end(self, compiling: Any) -> None:
         pass
-
-    announced = False
 
 
 event.register("numba:compile", _Progress())

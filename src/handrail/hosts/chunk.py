@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from handrail.arrays import joined
+from handrail.backends import full_precision
 from handrail.checking import Report
-from handrail.dispatch import full_precision
 from handrail.errors import InputError, UnsafeError
 from handrail.hosts.deadline import Abandoned
 from handrail.hosts.fallback import SHARES, braked

@@ -17,7 +17,7 @@ from handrail.hosts.state import Guard
 from handrail.hosts.units import Units
 from handrail.methods import get_method
 from handrail.methods.base import Method
-from handrail.robots.body import Linkage
+from handrail.robots.robot import Robot
 from handrail.scene import Scene
 
 SETTINGS = tuple(field.name for field in fields(Guard) if field.init)[3:]
@@ -98,6 +98,6 @@ def _kind(target: Any) -> str:
 
 def _channels(scene: Scene | Sequence[Scene]) -> Sequence[str]:
     first = scene[0] if isinstance(scene, Sequence) and scene else scene
-    if isinstance(first, Scene) and isinstance(first.body, Linkage):
+    if isinstance(first, Scene) and isinstance(first.body, Robot):
         return first.body.channels
     raise InputError('give channels, the names of the action columns, such as ["x", "y"]')

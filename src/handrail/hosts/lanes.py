@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from handrail.arrays import host
+from handrail.arrays import to_numpy
 from handrail.checking import Report
 from handrail.errors import InputError
 from handrail.normalizer import Normalizer
@@ -70,7 +70,7 @@ class Lane:
     @np.errstate(all="ignore")
     def check(self, actions: Tensor, ahead: bool = False) -> list[Report]:
         """The verdicts on its members of a batch of physical actions. Their rows count actions, from the start."""
-        space, checker, own = self.problem.space, self.problem.checker, host(actions[self.rows])
+        space, checker, own = self.problem.space, self.problem.checker, to_numpy(actions[self.rows])
         reports = checker.many(*space.executed(space.named(own), ahead), escape=space.current is not None)
         if isinstance(space, ServoSpace):
             reports = [replace(report, row=report.row and report.row / space.servo.substeps) for report in reports]

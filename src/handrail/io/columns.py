@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from handrail.channels import AXES, TIME
 from handrail.errors import InputError
-from handrail.robots.body import Linkage
+from handrail.robots.robot import Robot
 from handrail.scene import Scene
 
 ALIASES = {"time": TIME}
@@ -19,7 +19,7 @@ def wanted_by(scene: Scene) -> list[str]:
     body, constraints = scene.body, scene.everything()
     named = [channel for constraint in constraints for channel in constraint.on or ()]
     axes = AXES[: max((item.dimension or len(AXES) for item in constraints if not item.on), default=0)]
-    defaults = body.channels if isinstance(body, Linkage) else axes
+    defaults = body.channels if isinstance(body, Robot) else axes
     return list(dict.fromkeys([*named, *defaults, *[TIME] * any(item.timed for item in constraints)])) or list(AXES)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Array, host
+from handrail.arrays import Array, to_numpy
 from handrail.channels import TIME
 from handrail.errors import InputError
 from handrail.io.columns import chosen, wanted_by
@@ -16,10 +16,10 @@ from handrail.trajectory import Trajectory
 def numbers(what: str, values: Any) -> Array:
     """An array of float64. Durations become seconds, and dates the seconds since the first."""
     try:
-        array = host(values, None)
+        array = to_numpy(values, None)
         if array.dtype.kind in "mM":
             return (array - array.flat[0] if array.dtype.kind == "M" else array) / np.timedelta64(1, "s")
-        return host(array)
+        return to_numpy(array)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}") from error
 

@@ -3,25 +3,33 @@
 import inspect
 import json
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from handrail.constraints import Constraint
 from handrail.errors import InputError, unknown
-from handrail.robots.body import Disc, Linkage
-from handrail.scene import MAX_CONSTRAINTS, Scene
-from handrail.tasks import MAP_SUFFIXES
+from handrail.registry import MAP_SUFFIXES
+from handrail.robots.body import Disc
+from handrail.robots.robot import Robot
 
+Scene = TypeVar("Scene")
 FORMAT = 1
+MAX_CONSTRAINTS = 100_000
 MAX_BYTES = 64 * 2**20
 KEYS = ("format", "task", "start", "goal", "walls", "steps", "robot", "constraint")
 TYPES = {
     "ball": "handrail.constraints:Ball",
     "box": "handrail.constraints:Box",
+    "cylinder": "handrail.constraints:Cylinder",
+    "capsule": "handrail.constraints:Capsule",
+    "mesh": "handrail.constraints:Mesh",
+    "plane": "handrail.constraints:Plane",
+    "orientation": "handrail.constraints:Orientation",
+    "jerk": "handrail.constraints:Jerk",
     "halfspace": "handrail.constraints:HalfSpace",
     "limit": "handrail.constraints:Limit",
     "speed": "handrail.constraints:Speed",
@@ -39,10 +47,10 @@ ROBOTS = dict.fromkeys(("urdf", "mjcf"), "handrail.robots.files:read_robot")
 """What builds a robot whose table has the given key. A table with none of them is a disc."""
 
 
-def read_scene(path: Path) -> Scene:
-    """The scene in a file. An error starts with the file's name."""
+def read_scene(path: Path, make: Callable[..., Scene]) -> Scene:
+    """The scene in a file, as `make` builds it from its arguments. An error starts with the file's name."""
     with _naming(path):
-        return build_scene(_content(path), path.parent)
+        return build_scene(_content(path), path.parent, make)
 
 
 def named_files(path: Path) -> set[Path]:
@@ -78,7 +86,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def build_scene(content: Any, folder: Path) -> Scene:
+def build_scene(content: Any, folder: Path, make: Callable[..., Scene]) -> Scene:
     """The scene that a file's keys describe."""
     keys = _table("a scene", content)
     keys.pop("$schema", None)  # for editors
@@ -96,8 +104,13 @@ def build_scene(content: Any, folder: Path) -> Scene:
         keys["robot"] = _call("robot", builder, table, folder, [*ROBOTS]) if table else None
     if isinstance(task := keys.get("task"), str) and Path(task).suffix.lower() in MAP_SUFFIXES:
         keys["task"] = str(folder / task)
-    robot = Scene(**keys).body
-    return Scene([_constraint(f"constraint {i}", table, folder, robot) for i, table in enumerate(tables, 1)], **keys)
+    empty: Any = make(**keys)
+    return make(build_constraints(tables, folder, empty.body), **keys)
+
+
+def build_constraints(tables: Sequence[Any], folder: Path, robot: Disc | Robot) -> list[Constraint]:
+    """The constraints that some tables describe."""
+    return [_constraint(f"constraint {i}", table, folder, robot) for i, table in enumerate(tables, 1)]
 
 
 @cache
@@ -108,7 +121,7 @@ def parameters(builder: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return named if len(named) == len(own) else {**inspect.signature(Constraint).parameters, **named}
 
 
-def _constraint(where: str, content: Any, folder: Path, robot: Disc | Linkage) -> Constraint:
+def _constraint(where: str, content: Any, folder: Path, robot: Disc | Robot) -> Constraint:
     table = _table(where, content)
     if "type" not in table:
         raise InputError(f"{where} has no type. Choices: {', '.join(TYPES)}")

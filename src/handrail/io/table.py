@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from handrail.arrays import host
+from handrail.arrays import to_numpy
 from handrail.channels import TIME
 from handrail.errors import InputError
 from handrail.io.atomic import replacing
@@ -23,9 +23,9 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 def write_trajectory(path: Path, trajectory: Trajectory, timed: bool) -> None:
     """Write every digit, so that the file gets the verdict that the numbers got; `timed` adds a `t` column."""
-    rows, names = host(trajectory.rows), list(trajectory.channels)
+    rows, names = to_numpy(trajectory.rows), list(trajectory.channels)
     if timed and trajectory.times is not None and TIME not in names:
-        rows, names = np.column_stack([rows, host(trajectory.times)]), [*names, TIME]
+        rows, names = np.column_stack([rows, to_numpy(trajectory.times)]), [*names, TIME]
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(f"'{name}" if name[0] in "=+-@" else name for name in names)  # or a spreadsheet would run it

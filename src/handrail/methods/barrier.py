@@ -22,7 +22,7 @@ from handrail.arrays import (
     norm,
     unit,
 )
-from handrail.dispatch import quickest, recording
+from handrail.backends import numpy_on_cpu, recording
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
@@ -53,7 +53,7 @@ class Robust(Method):
             return step.proposed
         return self._filtered(step.sample, step.proposed, step, problem)
 
-    @quickest
+    @numpy_on_cpu
     def _filtered(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
         space, proposed = problem.space, axis_major(proposed)
         before, after = space.states(axis_major(sample)), space.states(proposed)

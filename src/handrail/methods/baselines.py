@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from handrail.arrays import Values, cast, dot, library, unit
-from handrail.dispatch import quickest, recording
+from handrail.backends import numpy_on_cpu, recording
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
 from handrail.problem import Problem
@@ -20,7 +20,7 @@ class Truncate(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         return self._projected(step.proposed, problem)
 
-    @quickest
+    @numpy_on_cpu
     def _projected(self, result: Values, problem: Problem) -> Values:
         def newton(states: Values) -> Values:
             margins, gradients = problem.linearize(states, problem.clock(states))
@@ -49,7 +49,7 @@ class CostGradient(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         return self._pushed(step.sample, step.proposed, step, problem) if problem.columns else step.proposed
 
-    @quickest
+    @numpy_on_cpu
     def _pushed(self, sample: Values, proposed: Values, step: Step, problem: Problem) -> Values:
         def score(states: Values) -> Values:
             (margins, gradients), freedom = problem.linearize(states, problem.clock(states)), problem.freedom(states)
@@ -76,7 +76,7 @@ class InvariantOde(Method):
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
         return self._followed(sample, problem) if problem.columns else sample
 
-    @quickest
+    @numpy_on_cpu
     def _followed(self, sample: Values, problem: Problem) -> Values:
         xp, space = library(sample), problem.space
         states = cast(space.states(sample), sample, xp.float64)

@@ -6,7 +6,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
-from handrail.dispatch import rehearsal
+from handrail.backends import rehearsal
 from handrail.methods.base import Method, Step
 from handrail.problem import Problem
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from handrail import validate
-from handrail.arrays import cast, host
+from handrail.arrays import cast, to_numpy
 from handrail.methods.base import Method, Step
 from handrail.methods.repair import repaired
 from handrail.problem import Problem
-from handrail.robots.body import Linkage
+from handrail.robots.robot import Robot
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Path(Method):
             return sample
         space = problem.space
         with np.errstate(all="ignore"):
-            states = host(space.states(sample))
+            states = to_numpy(space.states(sample))
             paths, clock = space.motion(states, ahead=True)
             lead = paths.shape[1] - states.shape[1] + space.first  # 1 if the paths start at the current position
             free = np.zeros((paths.shape[1], len(problem.columns)))
@@ -69,7 +69,7 @@ class Path(Method):
 
 
 def _room(problem: Problem, path: np.ndarray, unit: float) -> float:
-    if isinstance(body := problem.scene.body, Linkage):
+    if isinstance(body := problem.scene.body, Robot):
         return max(0.25 * float(np.quantile(body.sizes, 0.5, method="lower")), 0.005)
     space = problem.space
     normalised = space.normalizer.scale.ndim and space.actions == "absolute"

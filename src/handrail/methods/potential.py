@@ -10,7 +10,7 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.arrays import Values, at_least, cast, dot, library, padded
-from handrail.dispatch import quickest, recording
+from handrail.backends import numpy_on_cpu, recording
 from handrail.errors import InputError
 from handrail.methods.base import Method, Step
 from handrail.noise import Transition
@@ -135,7 +135,7 @@ def _reach(problem: Problem, like: Values) -> Values:
     return REACH * (largest + (largest == 0))
 
 
-@quickest
+@numpy_on_cpu
 def _gradient(sample: Values, problem: Problem, weigh: Callable[[Values], Values]) -> Values:
     """The gradient of `sum(weights * margins)` over the rows that are not past, by the sample's named columns.
 

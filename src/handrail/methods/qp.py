@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from handrail.arrays import Values, along, at_least, axis_major, cast, dot, largest, least, library, norm, real, solved
-from handrail.dispatch import quickest, recording
+from handrail.backends import numpy_on_cpu, recording
 
 RIDGE = 1e-14
 """Keeps the active rows' equations solvable, even if those rows are dependent."""
@@ -47,7 +47,7 @@ class Solution(NamedTuple):
     status: Values
 
 
-@quickest
+@numpy_on_cpu
 def solve(rows: Values, bounds: Values, relax: float = 0.0, precision: float = 1e-12) -> Solution:
     """Solve one problem for each `rows` (..., row, dimension) and `bounds` (..., row).
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.arrays import Array, host
+from handrail.arrays import Array, to_numpy
 from handrail.errors import InputError
 from handrail.planning.plan import Plan
 from handrail.scene import Scene
@@ -57,7 +57,7 @@ def in_blocks(block: Block, scenes: Sequence[Scene], seed: int, pool: Executor |
 def _work(planner: bytes, job: bytes) -> list[Plan]:
     if multiprocessing.parent_process():  # the pool has a process for each core
         torch.set_num_threads(1)
-    return [_converted(plan, host) for plan in pickle.loads(planner)(*pickle.loads(job))]
+    return [_converted(plan, to_numpy) for plan in pickle.loads(planner)(*pickle.loads(job))]
 
 
 def _converted(plan: Plan, convert: Callable[[Any], Any]) -> Plan:

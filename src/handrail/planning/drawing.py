@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.arrays import Array, host, joined
+from handrail.arrays import Array, joined, to_numpy
 from handrail.errors import InputError
 from handrail.hosts.sampler import Steer, sample
 from handrail.methods.base import Method, Step
@@ -46,7 +46,7 @@ class Drawing:
         model = self.model
         drawn = [self._draw(known) for known in at_rest(model, pairs).split(AT_ONCE[not model.pinned.is_cpu])]
         columns = [model.config.channels.index(axis) for axis in position_channels(model)]
-        paths = model.normalizer.physical(host(joined(drawn, 0)))[..., columns]
+        paths = model.normalizer.physical(to_numpy(joined(drawn, 0)))[..., columns]
         if not np.isfinite(paths).all():
             raise InputError("the model gives NaN")
         return paths
@@ -74,7 +74,7 @@ class Drawing:
                 continue
             problem.checker.notes += (PREDICTED,) if acts else ()
             motions = end.restore(space.states(method.finish(drawn[own], problem).double()).cpu())
-            times, finite = space.times(motions), np.asarray(np.isfinite(host(motions)).all((1, 2)))
+            times, finite = space.times(motions), np.asarray(np.isfinite(to_numpy(motions)).all((1, 2)))
             for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
                 report = report or problem.checker(motion, times)  # the worst violation, not the first
                 yield Plan(Trajectory(motion, config.channels, times) if usable else None, report)

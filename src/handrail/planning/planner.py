@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from handrail import validate
-from handrail.arrays import host
+from handrail.arrays import to_numpy
 from handrail.drive import Drive
 from handrail.errors import InputError
 from handrail.methods import get_method
@@ -27,8 +27,8 @@ from handrail.planning.drawing import Drawing
 from handrail.planning.ends import Ends, position_channels
 from handrail.planning.plan import Plan
 from handrail.planning.route import RouteSearch
+from handrail.registry import get_task
 from handrail.scene import Scene
-from handrail.tasks import get_task
 from handrail.trajectory import Trajectory
 
 ROUTE_STEPS = 2
@@ -157,7 +157,7 @@ class Planner:
         if (refusal := ends.hopeless(course.checker, now)) is not None:
             return Plan(None, refusal)
         until = now + (task.duration if (task := scene.setting) else 0.0) if until is None else until
-        earlier = None if previous is None else host(previous.select(*axes))
+        earlier = None if previous is None else to_numpy(previous.select(*axes))
         search = RouteSearch(course, *ends.route(), now, until)
         return (yield from search.run(np.random.default_rng(seed), self.budget, deadline, earlier))
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Array, host, padded
+from handrail.arrays import Array, padded, to_numpy
 from handrail.channels import AXES, TIME
 from handrail.checking import Checker, check
 from handrail.checking.checker import default_channels
 from handrail.constraints import Constraint
 from handrail.errors import InputError
 from handrail.io.table import read_trajectory
-from handrail.robots.body import Linkage
+from handrail.robots.robot import Robot
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
 
@@ -22,7 +22,7 @@ TRACE = 600
 
 def spatial(values: Any) -> np.ndarray:
     """Points (..., 2 or 3) as points (..., 3)."""
-    return padded(host(values), -1, 0, 3 - np.shape(values)[-1])
+    return padded(to_numpy(values), -1, 0, 3 - np.shape(values)[-1])
 
 
 def drawable(constraint: Constraint) -> bool:
@@ -37,14 +37,14 @@ class Motion:
         source = read_trajectory(Path(source), scene) if isinstance(source, str | Path) else source
         self.report = check(scene, source)
         if not isinstance(source, Trajectory):
-            rows = host(source)
+            rows = to_numpy(source)
             source = Trajectory(rows, default_channels(scene, rows.shape[1]))
-        self.channels, self.rows = list(source.channels), host(source.rows)
+        self.channels, self.rows = list(source.channels), to_numpy(source.rows)
         self.times = self.rows[:, self.channels.index(TIME)] if TIME in self.channels else source.times
         self.groups = Checker(scene, self.channels, self.times is not None).groups
         body = scene.body
-        self.linkage = body.over(self.channels) if isinstance(body, Linkage) else None
-        self.radii = body.over(self.channels).sizes if isinstance(body, Linkage) else np.array([body.radius])
+        self.linkage = body.over(self.channels) if isinstance(body, Robot) else None
+        self.radii = body.over(self.channels).sizes if isinstance(body, Robot) else np.array([body.radius])
         needed = self.linkage.channels if self.linkage else AXES[: 3 if "z" in self.channels else 2]
         if missing := [name for name in needed if name not in self.channels]:
             raise InputError(f"a trajectory cannot be drawn without {', '.join(missing)}")
@@ -54,7 +54,7 @@ class Motion:
 
     def at(self, values: Array, row: Any) -> Array:
         """`values` (row, ...) at rows that need not be whole."""
-        row, values = np.clip(row, 0, len(values) - 1), host(values)
+        row, values = np.clip(row, 0, len(values) - 1), to_numpy(values)
         before, share = row.astype(int), (row % 1).reshape((*row.shape, *[1] * (values.ndim - 1)))
         return values[before] + share * (values[np.minimum(before + 1, len(values) - 1)] - values[before])
 

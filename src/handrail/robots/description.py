@@ -1,4 +1,4 @@
-"""A robot as its file describes it: joints between links, and spheres round each link."""
+"""A robot as its file describes it: joints between links, and the convex solids of each link."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from handrail.errors import InputError, unknown
+from handrail.geometry.hulls import Solid
+from handrail.rotations import about, from_rpy
 
 Array = NDArray[np.float64]
-MAX_JOINTS, MAX_SPHERES = 1000, 2000
+MAX_JOINTS, MAX_SOLIDS = 1000, 2000
 OVERRUN = 0.005
 """A guard may move on from a joint that reads this far beyond its range, as real ones do, but no further out."""
 
 
-def limit_spheres(count: int) -> None:
-    """Refuse a robot that has, or would need, too many spheres."""
-    if count > MAX_SPHERES:
-        raise InputError(f"a robot has at most {MAX_SPHERES:,} spheres, and this one needs {count:,} or more")
+def limit_solids(count: int) -> None:
+    """Refuse a robot that has too many solids."""
+    if count > MAX_SOLIDS:
+        raise InputError(f"a robot has at most {MAX_SOLIDS:,} collision shapes, and this one has {count:,}")
 
 
 def unchecked(links: list[str]) -> tuple[str, ...]:
@@ -25,23 +27,11 @@ def unchecked(links: list[str]) -> tuple[str, ...]:
     return (f"These links have no collision geometry, and are unchecked: {', '.join(links)}.",) if links else ()
 
 
-def cross_matrix(axis: Array) -> Array:
-    """The matrix that gives `axis x v`."""
-    return np.cross(np.eye(3), axis)
-
-
 def transform(position: ArrayLike = (0, 0, 0), rpy: ArrayLike = (0, 0, 0)) -> Array:
     """The 4x4 matrix of a translation after turns about the fixed x, y and z axes."""
     matrix = np.eye(4)
-    for axis, angle in zip(np.eye(3), np.asarray(rpy), strict=True):
-        matrix = Joint("", "", "", "revolute", axis=axis).motion(angle) @ matrix
-    matrix[:3, 3] = position
+    matrix[:3, :3], matrix[:3, 3] = from_rpy(rpy), position
     return matrix
-
-
-def placed(spheres: Array, matrix: Array) -> Array:
-    """Spheres (sphere, 4), each a centre and a radius, moved by a 4x4 matrix."""
-    return np.hstack([spheres[:, :3] @ matrix[:3, :3].T + matrix[:3, 3], spheres[:, 3:]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +50,11 @@ class Joint:
     mimic: tuple[str, float, float] | None = None
     """Another joint, a multiplier and an offset, which together give this one's value."""
 
-    def terms(self) -> Array:
-        """(4, 4, 4): the motion by q is the sum of these matrices, weighted by 1, sin q, cos q and q."""
-        terms = np.zeros((4, 4, 4))
-        terms[0] = np.eye(4)
-        if self.kind == "revolute":
-            turn = cross_matrix(self.axis)
-            terms[:3, :3, :3] += [turn @ turn, turn, -turn @ turn]
-        elif self.kind == "prismatic":
-            terms[3, :3, 3] = self.axis
-        return terms
-
     def motion(self, value: float) -> Array:
         """The 4x4 matrix of its motion by `value`."""
-        return np.tensordot([1, math.sin(value), math.cos(value), value], self.terms(), 1)
+        matrix = transform(self.axis * value * (self.kind == "prismatic"))
+        matrix[:3, :3] = about(self.axis, value * (self.kind == "revolute"))
+        return matrix
 
     def locked(self, value: float) -> "Joint":
         """The fixed joint that this one is at `value`."""
@@ -86,8 +67,8 @@ class Description:
 
     root: str
     joints: tuple[Joint, ...]
-    spheres: dict[str, Array]
-    """For each link that has collision geometry, (sphere, 4) in its frame."""
+    solids: dict[str, tuple[Solid, ...]]
+    """For each link that has collision geometry, that geometry in its frame."""
     ignored: frozenset[frozenset[str]] = frozenset()
     """The pairs of links that may touch."""
     held: frozenset[str] = frozenset()
@@ -109,6 +90,13 @@ class Description:
         if name not in self.links:
             raise unknown("link", name, self.links)
         return str(name)
+
+    def mounted(self, mounts: dict[str, tuple[int, Array]]) -> dict[str, tuple[Solid, ...]]:
+        """The solids in the frames of their bodies, given the `mounts` of this description's chain."""
+        if "_mounted" not in vars(self):
+            moved = {link: tuple(solid.placed(mounts[link][1]) for solid in own) for link, own in self.solids.items()}
+            vars(self)["_mounted"] = moved
+        return vars(self)["_mounted"]
 
     def below(self, link: str) -> list[Joint]:
         """The joints that hang from `link`, each after its parent's."""

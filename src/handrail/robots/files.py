@@ -12,8 +12,14 @@ from handrail.robots.mjcf import read_mjcf
 from handrail.robots.robot import Robot
 from handrail.robots.spheres import TOLERANCE
 from handrail.robots.urdf import parse, read_srdf, read_urdf
+from handrail.rotations import rotation
 
 HELD_KEYS = ("link", "center", "radius", "size", "name")
+
+
+def load(path: Path, **options: Any) -> Robot:
+    """The robot in a file of either kind."""
+    return read_robot(**{kind_of(path): path, **options})
 
 
 def kind_of(path: Path) -> str:
@@ -43,11 +49,10 @@ def read_robot(
     """The robot in a URDF or an MJCF file. docs/robots.md describes each key."""
     if (urdf is None) == (mjcf is None):
         raise InputError("give urdf or mjcf, and not both")
-    tolerance = validate.number("tolerance", tolerance, 1e-4)
     file = path = Path(urdf or mjcf or "")
     try:
         path.stat()
-        description = read_urdf(path, packages and Path(packages), tolerance) if urdf else read_mjcf(path, tolerance)
+        description = read_urdf(path, packages and Path(packages)) if urdf else read_mjcf(path)
         beside = (path.with_suffix(".srdf"), path.absolute().parent.parent / "srdf" / f"{path.stem}.srdf")
         if filters := srdf or next((found for found in beside if found.is_file()), None):
             description = replace(description, ignored=description.ignored | read_srdf(file := Path(filters)))
@@ -55,7 +60,8 @@ def read_robot(
         raise InputError(f"{error.filename or file}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
-    base = transform(validate.vector("position", position, 3), validate.vector("rpy", rpy, 3))
+    base = transform(validate.vector("position", position, 3))
+    base[:3, :3] = rotation(rpy)
     pairs = [
         frozenset(map(description.link, validate.names("each pair of ignore", pair)))
         for pair in _list("ignore", ignore)
@@ -64,12 +70,8 @@ def read_robot(
         raise InputError('ignore must be a list of pairs of links, such as [["wrist", "hand"]]')
     joints = (Joint("", "", description.root, origin=base), *_limited(description, max_speed))
     description = replace(description, root="", joints=joints, ignored=description.ignored | set(pairs))
-    robot = Robot(
-        description.heeding_mimics().locking(_values("locked", locked or {})),
-        tuple(map(description.link, validate.names("exempt", exempt))) if exempt else (),
-        validate.number("speed", speed, 0, strict=True),
-        validate.flag("self_collision", self_collision),
-    )
+    description = description.heeding_mimics().locking(_values("locked", locked or {}))
+    robot = Robot(description, exempt, speed, self_collision, tolerance)
     for item in _list("held", [held] if isinstance(held, Mapping) else held):
         if not isinstance(item, Mapping) or "link" not in item:
             raise InputError("each held object is a table with a link")

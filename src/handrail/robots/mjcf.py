@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from handrail.errors import InputError, require
-from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform, unchecked
+from handrail.geometry.hulls import Solid
+from handrail.robots.description import Array, Description, Joint, limit_solids, transform, unchecked
 
 
-def read_mjcf(path: Path, tolerance: float) -> Description:
+def read_mjcf(path: Path) -> Description:
     """The trees of bodies in a file that have a hinge or a slide. Its sites become links without geometry."""
     mujoco = require("mujoco", "arm")
     try:
@@ -32,8 +32,8 @@ def read_mjcf(path: Path, tolerance: float) -> Description:
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[[geom for pair in paired for geom in pair]] = True
     geoms = {body: own for body in bodies if (own := np.flatnonzero(solid & (model.geom_bodyid == body)).tolist())}
-    limit_spheres(sum(map(len, geoms.values())))
-    fitted = {names[body]: np.vstack([_solid(model, geom, tolerance) for geom in own]) for body, own in geoms.items()}
+    limit_solids(sum(map(len, geoms.values())))
+    fitted = {names[body]: tuple(_solid(model, geom) for geom in own) for body, own in geoms.items()}
 
     def collide(a: int, b: int) -> bool:
         return any(
@@ -100,19 +100,19 @@ def _mimic(model: Any, joint: int) -> tuple[str, float, float] | None:
     return None
 
 
-def _solid(model: Any, index: int, tolerance: float) -> Array:
+def _solid(model: Any, index: int) -> Solid:
     geom = model.geom(index)
     kind = require("mujoco", "arm").mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_").lower()
     match kind:
         case "sphere":
-            own = np.array([[0, 0, 0, geom.size[0]]])
+            own = Solid.sphere(geom.size[0])
         case "box" | "ellipsoid":
-            own = getattr(spheres, kind)(geom.size, tolerance)
+            own = getattr(Solid, kind)(geom.size)
         case "cylinder" | "capsule":
-            own = getattr(spheres, kind)(geom.size[0], geom.size[1], tolerance)
+            own = getattr(Solid, kind)(geom.size[0], geom.size[1])
         case "mesh" | "sdf":
             first, count = model.mesh_vertadr[geom.dataid[0]], model.mesh_vertnum[geom.dataid[0]]
-            own = spheres.mesh(model.mesh_vert[first : first + count].astype(float), tolerance)
+            own = Solid.hull(model.mesh_vert[first : first + count].astype(float))
         case _:
             raise InputError(f"a link cannot be a {kind}")
-    return placed(own, _pose(geom))
+    return own.placed(_pose(geom))

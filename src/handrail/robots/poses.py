@@ -30,7 +30,7 @@ class Poses:
         self.robot, self.link, self.rotation = robot, robot.description.link(link), rotation
         self.width = 3 + ROTATIONS[rotation]
         self._marks = Points(robot.chain, [link] * 4, LEVER * np.eye(4, 3, -1))
-        self.others = np.flatnonzero(self._marks.moves[0] @ np.abs(robot.chain.mix) == 0).tolist()
+        self.others = np.flatnonzero(~robot.chain.drives[self._marks.bodies[0]]).tolist()
         """The channels that do not move the link, such as a gripper's."""
 
     def joints(self, poses: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,7 +43,7 @@ class Poses:
             raise InputError(
                 f"a pose has {poses.shape[-1]} columns, not {self.width} ({self.rotation}) and then{more or ' none'}"
             )
-        flat, chain = poses.reshape(-1, poses.shape[-1]), self.robot.chain
+        flat = poses.reshape(-1, poses.shape[-1])
         joints = start.expand(*poses.shape[:-1], -1).reshape(len(flat), -1).clone()
         turned = (
             self._matrices(flat[:, 3 : self.width]) if self.width > 3 else self.robot.pose(self.link, joints)[:, :3, :3]
@@ -51,11 +51,11 @@ class Poses:
         wanted = flat[:, None, :3] + torch.nn.functional.pad(LEVER * turned.mT, (0, 0, 1, 0))
         damping = DAMPING * torch.eye(joints.shape[1], dtype=joints.dtype)
         for done in range(ROUNDS + 1):
-            marks = self._marks.at(frames := chain.frames(joints))
+            marks, jacobian = map(torch.from_numpy, self._marks.linearize(joints.numpy()))
             missed = (wanted - marks).norm(dim=-1).amax(-1)
             if done == ROUNDS or not missed.max() > PRECISION:
                 break
-            jacobian = self._marks.jacobian(frames, marks).flatten(1, 2)
+            jacobian = jacobian.flatten(1, 2)
             pull = jacobian.mT @ (wanted - marks).reshape(-1, 12, 1)
             low, high = self.robot.limits.T[..., None]
             loose = ~(((joints[..., None] <= low) & (pull < 0)) | ((joints[..., None] >= high) & (pull > 0)))

@@ -1,4 +1,4 @@
-"""Spheres that provably enclose a solid.
+"""Spheres that provably enclose a solid: what the methods steer by, and what a user's own constraint is checked on.
 
 A solid is first wrapped in a convex polytope, and spheres are chosen greedily to cover sample points of it. The proof
 is separate. The spheres' power cells partition space, so they cut the polytope into convex pieces, and each sphere
@@ -7,48 +7,45 @@ grows to hold every vertex of its own piece.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from handrail.errors import require
+from handrail.geometry.hulls import Solid, spiral
 from handrail.robots.description import Array
 
 TOLERANCE = 0.015
 """How far, in metres, a sphere may stand out from the solid."""
 MOST = 16
 """The most spheres for one solid. The tolerance grows until they suffice."""
-SAMPLES, FACES = 2000, 300
+SAMPLES, FACES, DIRECTIONS = 2000, 300, 120
 THINNEST = 1e-4
 
 
-def box(half: Array, tolerance: float) -> Array:
-    """Spheres (sphere, 4) round a box with these half sides."""
-    return _enclose(np.vstack([np.eye(3), -np.eye(3)]), lambda normals: np.abs(normals) @ half, tolerance)
+@lru_cache(maxsize=4096)
+def enclosing(solid: Solid, tolerance: float) -> Array:
+    """Spheres (sphere, 4) round a solid, each a centre and a radius."""
+    if len(solid.vertices) > 2:
+        spheres = _hull(solid.vertices, tolerance)
+        spheres[:, 3] += solid.radius
+        return spheres
+    middle, half = solid.vertices.mean(0), (solid.vertices[-1] - solid.vertices[0]) / 2
+    along, radius = _capsule(solid.radius, length := float(np.linalg.norm(half)), tolerance)
+    return np.column_stack([middle + np.outer(along, half / (length or 1.0)), np.full(len(along), radius)])
 
 
-def cylinder(radius: float, half_length: float, tolerance: float) -> Array:
-    """Spheres round a cylinder along z."""
-    angles = np.arange(48) * math.tau / 48
-    normals = np.vstack([np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1), [[0, 0, 1], [0, 0, -1]]])
-    return _enclose(normals, lambda n: radius * np.hypot(n[:, 0], n[:, 1]) + half_length * np.abs(n[:, 2]), tolerance)
-
-
-def ellipsoid(radii: Array, tolerance: float) -> Array:
-    """Spheres round an ellipsoid."""
-    return _enclose(_directions(), lambda normals: np.linalg.norm(normals * radii, axis=1), tolerance)
-
-
-def capsule(radius: float, half_length: float, tolerance: float) -> Array:
-    """A row of spheres round a capsule along z. Each holds its own stretch of the tube, or a cap as well."""
+def _capsule(radius: float, half_length: float, tolerance: float) -> tuple[Array, float]:
+    """The places along its axis, and the radius, of a row of spheres round a capsule."""
     widest = math.sqrt((radius + tolerance) ** 2 - radius**2)
     inset = min(tolerance, half_length)
     count = min(MOST, math.ceil((half_length - inset) / widest) + 1)
     apart = (half_length - inset) / max(count - 1, 1)
     size = max(math.hypot(radius, apart), radius + inset)
-    return np.array([[0, 0, z, size] for z in np.linspace(inset - half_length, half_length - inset, count)])
+    return np.linspace(inset - half_length, half_length - inset, count), size
 
 
-def mesh(vertices: Array, tolerance: float) -> Array:
+def _hull(vertices: Array, tolerance: float) -> Array:
     """Spheres round the convex hull of `vertices` (vertex, 3)."""
     hull = require("scipy.spatial", "robots").ConvexHull
     try:
@@ -57,16 +54,9 @@ def mesh(vertices: Array, tolerance: float) -> Array:
     except RuntimeError:  # a flat mesh has no hull, and any planes that touch it will do
         normals = np.linalg.svd(np.cov(vertices.T, bias=True))[0]
         normals = np.vstack([normals, -normals])
-    normals = np.vstack([normals[:: 1 + len(normals) // FACES], _directions()])
+    normals = np.vstack([normals[:: 1 + len(normals) // FACES], np.eye(3), -np.eye(3), spiral(DIRECTIONS)])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     return _enclose(normals, lambda n: np.array([(vertices @ normal).max() for normal in n]), tolerance)
-
-
-def _directions(count: int = 120) -> Array:
-    """The axes, and a spiral of evenly spread unit vectors."""
-    z = np.linspace(-1, 1, count + 2)[1:-1]
-    ring = np.sqrt(1 - z**2) * np.exp(1j * np.arange(count) * math.pi * (3 - math.sqrt(5)))
-    return np.vstack([np.eye(3), -np.eye(3), np.stack([ring.real, ring.imag, z], 1)])
 
 
 def _enclose(normals: Array, support: Callable[[Array], Array], tolerance: float) -> Array:

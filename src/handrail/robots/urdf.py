@@ -12,9 +12,10 @@ from xml.parsers import expat
 
 import numpy as np
 
-from handrail.errors import InputError, require, unknown
-from handrail.robots import spheres
-from handrail.robots.description import Array, Description, Joint, limit_spheres, placed, transform, unchecked
+from handrail.errors import InputError, unknown
+from handrail.geometry.hulls import Solid
+from handrail.meshes import read_hull
+from handrail.robots.description import Array, Description, Joint, limit_solids, transform, unchecked
 
 MAX_BYTES = 16 * 2**20
 KINDS = {"fixed": "fixed", "revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic"}
@@ -43,7 +44,7 @@ def parse(path: Path) -> Element:
     return builder.close()
 
 
-def read_urdf(path: Path, packages: Path | None, tolerance: float) -> Description:
+def read_urdf(path: Path, packages: Path | None) -> Description:
     """The robot in a URDF file, with its own collision filters."""
     robot = parse(path)
     if robot.tag != "robot":
@@ -63,12 +64,12 @@ def read_urdf(path: Path, packages: Path | None, tolerance: float) -> Descriptio
         or len(Description("", joints, {}).below(roots[0])) < len(joints)
     ):
         raise InputError("its links do not form one tree")
-    limit_spheres(len(robot.findall("link/collision")))
+    limit_solids(len(robot.findall("link/collision")))
     named = {found[1] for mesh in robot.iter("mesh") if (found := PACKAGE.match(mesh.get("filename", "")))}
     fitted, locate = {}, partial(_locate, urdf=path, packages=packages, alone=len(named) < 2)
     for name, link in links.items():
-        if own := [_solid(name, part, locate, tolerance) for part in link.findall("collision")]:
-            fitted[name] = np.vstack(own)
+        if own := [_solid(name, part, locate) for part in link.findall("collision")]:
+            fitted[name] = tuple(own)
     bare = [name for name, link in links.items() if name not in fitted and link.find("visual") is not None]
     return Description(roots[0], joints, fitted, frozenset(_filters(robot)), notes=unchecked(bare))
 
@@ -136,7 +137,7 @@ def _joint(element: Element) -> Joint:
     return Joint(name, fixed.parent, fixed.child, KINDS[kind], fixed.origin, direction, (low, high), top, follows)
 
 
-def _solid(link: str, collision: Element, locate: Callable[[str], Path], tolerance: float) -> Array:
+def _solid(link: str, collision: Element, locate: Callable[[str], Path]) -> Solid:
     shapes = collision.findall("geometry/*")
     if len(shapes) != 1:
         raise InputError(f"a <collision> of {link} must hold one shape, not {len(shapes)}")
@@ -147,20 +148,19 @@ def _solid(link: str, collision: Element, locate: Callable[[str], Path], toleran
 
     match shape.tag:
         case "sphere":
-            own = np.array([[0, 0, 0, *sizes("radius")]])
+            own = Solid.sphere(*sizes("radius"))
         case "box":
-            own = spheres.box(np.abs(_numbers(shape, "size", 3)) / 2, tolerance)
+            own = Solid.box(np.abs(_numbers(shape, "size", 3)) / 2)
         case "cylinder" | "capsule":
             radius, length = sizes("radius", "length")
-            own = getattr(spheres, shape.tag)(radius, length / 2, tolerance)
+            own = getattr(Solid, shape.tag)(radius, length / 2)
         case "ellipsoid":
-            own = spheres.ellipsoid(np.array(sizes("a", "b", "c")), tolerance)
+            own = Solid.ellipsoid(np.array(sizes("a", "b", "c")))
         case "mesh":
-            vertices = _vertices(locate(_text(shape, "filename")))
-            own = spheres.mesh(vertices * _numbers(shape, "scale", 3, 1.0), tolerance)
+            own = read_hull(locate(_text(shape, "filename"))).placed(np.diag([*_numbers(shape, "scale", 3, 1.0), 1]))
         case _:
             raise InputError(f"{link} has an {unknown('shape', shape.tag, SHAPES)}")
-    return placed(own, _origin(collision))
+    return own.placed(_origin(collision))
 
 
 def _locate(name: str, urdf: Path, packages: Path | None, alone: bool) -> Path:
@@ -181,17 +181,3 @@ def _locate(name: str, urdf: Path, packages: Path | None, alone: bool) -> Path:
             f"the mesh {name} is missing" + ": set packages to the folder that holds its package" * (len(tried) > 1)
         )
     return found
-
-
-def _vertices(file: Path) -> Array:
-    trimesh = require("trimesh", "robots")
-    try:
-        scene = trimesh.load_scene(file, process=False)
-        if file.suffix.lower() == ".dae" and scene.units:
-            scene = scene.convert_units("meters")
-        vertices = np.asarray(scene.to_mesh().vertices, float)
-    except Exception as error:  # trimesh's readers raise whatever their parsers do
-        raise InputError(f"the mesh {file.name} cannot be read: {' '.join(str(error).split())[:120]}") from error
-    if not len(vertices) or not np.isfinite(vertices).all():
-        raise InputError(f"the mesh {file.name} is empty, or holds NaN")
-    return vertices

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from handrail.constraints import Constraint
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
-from handrail.robots.body import Disc, Linkage
+from handrail.robots.body import Disc
+from handrail.robots.robot import Robot
 from handrail.trajectory import Trajectory
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Task(ABC):
     name: str
     channels: tuple[str, ...]
     """The channels of its states."""
-    robot: Disc | Linkage = Disc()
+    robot: Disc | Robot = Disc()
     model: str | None = None
     """The bundled model's name."""
     dynamics: Dynamics | None = None

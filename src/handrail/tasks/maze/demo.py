@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from handrail.arrays import host
+from handrail.arrays import to_numpy
 from handrail.bench.table import Row, show
 from handrail.errors import require
 from handrail.models.model import Model
@@ -42,7 +42,7 @@ def _try(model: Model, method: str, seed: int) -> tuple[Row, Panel]:
         "Seconds": plan.seconds,
     }
     caption = f"plan {row['Plan']}, robot {row['Executed']}, score {row['Score']:.2f}"
-    paths = [host(trajectory.select("x", "y")) for trajectory in (plan.trajectory, episode.trajectory)]
+    paths = [to_numpy(trajectory.select("x", "y")) for trajectory in (plan.trajectory, episode.trajectory)]
     return row, Panel(method + " (default)" * (method == "path"), caption, scene, paths[0], paths[1], history)
 
 

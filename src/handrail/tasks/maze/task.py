@@ -12,9 +12,9 @@ from handrail.checking import check
 from handrail.constraints import Constraint, Grid
 from handrail.errors import InputError
 from handrail.io.maps import read_map
+from handrail.registry import get_task
 from handrail.robots.body import Disc
 from handrail.scene import Scene
-from handrail.tasks import get_task
 from handrail.tasks.base import Outcome, Task
 from handrail.tasks.maze.ball import Ball, feed_forward_tracker
 from handrail.tasks.maze.demonstrator import Demonstrator

@@ -1,0 +1,76 @@
+"""`handrail.check`: the verdict on a trajectory in any of the forms that users have."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handrail import validate
+from handrail.arrays import Array
+from handrail.channels import AXES, TIME
+from handrail.checking.checker import Checker
+from handrail.checking.report import Report
+from handrail.errors import InputError
+from handrail.io.frames import by_name, numbers
+from handrail.robots.robot import Robot
+from handrail.scene import Scene
+from handrail.trajectory import Trajectory
+
+
+def check(
+    scene: Scene | str | Path, trajectory: Any, channels: Sequence[str] | None = None, times: Any = None
+) -> Report:
+    """The verdict on a motion: `safe` only if every constraint is proved to hold at every point, between rows too.
+
+    Args:
+        scene: a scene, or its file.
+        trajectory: an array (row, channel), a `Trajectory`, a data frame with named columns, or a CSV file's path.
+        channels: the names of an array's columns. By default the robot's joints, the task's channels, or x, y and z.
+        times: the time of each row, or the seconds between rows. A channel named `t` serves too.
+    """
+    scene = Scene.of(scene)
+    if isinstance(trajectory, str | Path):
+        from handrail.io.table import read_trajectory
+
+        content = read_trajectory(Path(trajectory), scene)
+        try:
+            return check(scene, content, times=times)
+        except InputError as error:
+            raise InputError(f"{trajectory}: {error}") from error
+    channels = None if channels is None else validate.names("channels", channels)
+    trajectory = by_name(trajectory, scene, channels) or trajectory
+    if isinstance(trajectory, Trajectory):
+        trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
+    states = numbers("a trajectory", trajectory)
+    if states.ndim != 2 or not states.size:
+        raise InputError(f"a trajectory must have shape (rows, channels), not {tuple(states.shape)}")
+    names = default_channels(scene, states.shape[1]) if channels is None else validate.names("channels", channels)
+    if len(names) != states.shape[1]:
+        raise InputError(
+            f"the trajectory has {states.shape[1]} columns, for the channels {', '.join(names)}: give channels"
+        )
+    if TIME in names and times is None:
+        times = states[:, names.index(TIME)]
+    return Checker.of(scene, names, times is not None)(states, None if times is None else _clock(times, len(states)))
+
+
+def default_channels(scene: Scene, width: int) -> tuple[str, ...]:
+    """What `width` columns with no names are taken to be."""
+    if isinstance(body := scene.body, Robot):
+        return body.channels
+    task = scene.setting
+    return task.channels if task and width != 2 else AXES[:width]
+
+
+def _clock(times: Any, rows: int) -> Array:
+    clock = numbers("times", times)
+    if clock.ndim == 0:
+        return np.arange(rows) * validate.number("the time step", clock, 0, strict=True)
+    if clock.shape != (rows,):
+        raise InputError(f"times has shape {clock.shape}, for {rows} rows")
+    if len(broken := np.flatnonzero(~(np.abs(clock) <= validate.LARGEST))):
+        raise InputError(f"the time of row {broken[0]} is not a finite number")
+    if len(stalls := np.flatnonzero(np.diff(clock) <= 0)):
+        raise InputError(f"times must increase, and do not at row {stalls[0] + 1}")
+    return clock

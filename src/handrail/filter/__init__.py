@@ -1,0 +1,1 @@
+"""The safety filter: the last thing before the robot. It knows nothing of diffusion."""

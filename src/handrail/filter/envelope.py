@@ -1,0 +1,178 @@
+"""The bounds on where a robot will be: the envelope of the plausible models' responses, widened by what they miss."""
+
+import math
+
+import numpy as np
+
+from handrail.filter.estimation import (
+    ACTIVITY_TIME,
+    GRIPPER,
+    PLAUSIBLE,
+    RULED_OUT,
+    TRACKED,
+    Belief,
+    developed,
+    extremes,
+    offset_at,
+    simulate,
+    unexplained,
+)
+from handrail.filter.servo_models import Bank
+from handrail.geometry.compiler import compiled, helper, inlined, vectorized
+from handrail.geometry.tables import Record, Table
+from handrail.optimize.conditions import RINGING
+
+MOVING, NOISE, OFFSET = (2.0, 3.0), (0.3, 1.0), (1.5, 2.2)
+"""How many standard deviations the allowance holds, and the reserve: of the error that comes with activity, of the
+noise, and of the offset."""
+FLOOR = (0.0005, 0.0015)
+"""What each holds whatever is learned, in metres or radians."""
+CENTER, ALLOWANCE, RESERVE = range(3)
+LOW, HIGH, ACTIVITY = range(3)
+"""What the same array holds before it is widened."""
+
+
+@vectorized
+def _which(positions: Table, scores: Table, value: float) -> int:
+    found = 0
+    for model in range(len(positions)):
+        found = max(found, model if (positions[model] == value) & (scores[model] <= PLAUSIBLE) else 0)
+    return found
+
+
+@inlined
+def _row_at(bank: Bank, tick: int, rows: int) -> int:
+    """The command that is in force just before a tick."""
+    return min((tick - 1) // bank.ticks_per_row, rows - 1)
+
+
+@helper
+def _respond(bank: Bank, belief: Belief, index: int, commands: Table, ticks: int, history: Table) -> None:
+    """Fill `history` (tick, model) with one channel's past and future positions. Its last row is scratch."""
+    kept = belief.positions.shape[1]
+    for tick in range(kept + 1):
+        source, own = belief.positions[index, tick] if tick < kept else belief.velocities[index], history[tick if tick < kept else -1]
+        for model in range(len(own)):
+            own[model] = source[model]
+    for tick in range(ticks):
+        command = commands[_row_at(bank, tick + 1, len(commands)), index]
+        simulate(bank.transitions, command, history[kept + tick - 1], history[-1], history[kept + tick])
+
+
+@helper
+def _enclose(
+    bank: Bank, belief: Belief, index: int, commands: Table, ticks: Table, history: Table, bounds: Table, models: Table
+) -> float:
+    """Fill one channel's `LOW`, `HIGH` and `ACTIVITY`, and its `models`. Returns its overshoot within a row."""
+    channel, scores, newest = belief.channels[index], belief.scores[index], belief.positions.shape[1] - 1
+    overshoot, alive, activity = 0.0, 0, channel.activity
+    for delay in range(len(scores)):
+        least, most = extremes(bank.overshoots, scores[delay])
+        overshoot, alive = max(overshoot, most), alive | (least < RULED_OUT) << delay
+    for node in range(len(ticks)):
+        low, high, lowest, highest = RULED_OUT, -RULED_OUT, 0, 0
+        for delay in range(len(scores)):
+            if alive >> delay & 1:
+                below, above = extremes(history[newest + ticks[node] - bank.delays[delay]], scores[delay])
+                lowest, highest = delay if below < low else lowest, delay if above > high else highest
+                low, high = min(low, below), max(high, above)
+        for side in range(2 if len(models) else 0):
+            delay = highest if side else lowest
+            positions = history[newest + ticks[node] - bank.delays[delay]]
+            models[node, index, side, 0] = _which(positions, scores[delay], high if side else low)
+            models[node, index, side, 1] = bank.delays[delay]
+        if node:
+            row = _row_at(bank, ticks[node], len(commands))
+            command = commands[row, index]
+            step = command - (commands[row - 1, index] if row else channel.command)
+            step *= ticks[node] <= len(commands) * bank.ticks_per_row
+            peak = command + overshoot * step  # a stiff servo's overshoot is over before the node
+            if overshoot * step and (peak > high if step > 0 else peak < low):
+                low, high = min(low, peak), max(high, peak)
+                if len(models):
+                    models[node, index, int(step > 0), 0], models[node, index, int(step > 0), 1] = RINGING, row
+            activity /= 1 + (ticks[node] - ticks[node - 1]) * bank.tick / ACTIVITY_TIME
+            activity = max(activity, abs(step), abs(low + high - 2 * command) / 2)
+        bounds[LOW, node, index], bounds[HIGH, node, index], bounds[ACTIVITY, node, index] = low, high, activity
+    return overshoot
+
+
+@inlined
+def _standing(channel: Record, uncertain: float, tier: int) -> float:
+    return FLOOR[tier] + NOISE[tier] * math.sqrt(channel.variances[0]) + OFFSET[tier] * math.sqrt(uncertain)
+
+
+@helper
+def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, others: Table, bounds: Table) -> None:
+    """Turn one channel's envelope into its `CENTER`, `ALLOWANCE` and `RESERVE`. The last node is its rest under a hold."""
+    channel, learns = belief.channels[index], len(bank.delays) > 1
+    fallen, risen, last_low, last_high = 0.0, 0.0, bounds[LOW, 0, index], bounds[HIGH, 0, index]
+    for node in range(len(ticks)):
+        low, high, own = bounds[LOW, node, index], bounds[HIGH, node, index], bounds[ACTIVITY, node, index]
+        fallen, risen, last_low, last_high = fallen + abs(low - last_low), risen + abs(high - last_high), low, high
+        offset, uncertain = offset_at(channel, loads[_row_at(bank, ticks[node], len(loads)), index] if node else channel.load)
+        offset *= learns * (1.0 if node else developed(belief.clock[0]))
+        low, high, other = low + offset, high + offset, others[node] if node and others[node] > own else 0.0
+        if not node and not belief.clock[1]:
+            least, most = channel.measured - 2 * math.sqrt(channel.variances[0]), channel.measured + 2 * math.sqrt(channel.variances[0])
+            low, high = min(max(low, least), most), min(max(high, least), most)
+        below = math.sqrt(unexplained(channel, min(own, 2 * fallen), other)) * learns  # no error comes before any motion
+        above = math.sqrt(unexplained(channel, min(own, 2 * risen), other)) * learns
+        bounds[CENTER, node, index] = (low + high + MOVING[0] * (above - below)) / 2
+        for tier in range(2):
+            moving = MOVING[0] * (above + below) / 2 + (MOVING[tier] - MOVING[0]) * min(above, below)
+            standing = _standing(channel, uncertain, tier) if node else FLOOR[tier]
+            bounds[ALLOWANCE + tier, node, index] = (high - low) / 2 + moving + standing * learns
+    offset, uncertain = offset_at(channel, channel.load)
+    bounds[CENTER, -1, index] = channel.command + offset * learns
+    bounds[RESERVE, -1, index] = _standing(channel, uncertain, 1) * learns
+
+
+@inlined
+def _untracked(bank: Bank, channel: Record, index: int, commands: Table, ticks: Table, bounds: Table) -> None:
+    low, high = min(channel.measured, channel.command), max(channel.measured, channel.command)
+    for node in range(-1, len(ticks)):  # the rest under a hold comes first
+        command = commands[_row_at(bank, ticks[node], len(commands)), index] if node > 0 else channel.command
+        low, high = (min(low, command), max(high, command)) if channel.kind == GRIPPER else (command, command)
+        bounds[CENTER, node, index] = (low + high) / 2
+        bounds[ALLOWANCE, node, index] = bounds[RESERVE, node, index] = (high - low) / 2
+
+
+@compiled
+def envelope(
+    bank: Bank, belief: Belief, commands: Table, loads: Table, ticks: Table, now: float, models: Table
+) -> tuple[Table, Table, Table, float]:
+    """The bounds on the response to `commands` (row, channel), under which the joints bear `loads`, at `ticks` (node,).
+
+    `models` (node, channel, 2, 2), unless it is empty, gets the model behind each bound, as in a `Sensitivity`.
+
+    Returns:
+        The `CENTER`, the `ALLOWANCE` and the `RESERVE`, each (node + 1, channel + 1) with a last node to ignore; the
+        references of a `Forecast`; the overshoots of a `Sensitivity`; and the furthest from its command that the
+        allowance lets a channel be.
+    """
+    channels, furthest = belief.channels, 0.0
+    bounds, overshoots = np.zeros((3, len(ticks) + 1, len(channels) + 1)), np.zeros(len(channels))
+    history = np.empty((belief.positions.shape[1] + ticks[-1] + 1, bank.transitions.shape[1]))
+    others, references = np.zeros(len(ticks)), np.empty((2, 2, len(channels) + 1))
+    for index in range(len(channels)):
+        if channels[index].kind == TRACKED:
+            _respond(bank, belief, index, commands, ticks[-1], history)
+            overshoots[index] = _enclose(bank, belief, index, commands, ticks, history, bounds, models)
+            for node in range(len(ticks) if channels[index].coupled else 0):
+                others[node] = max(others[node], bounds[ACTIVITY, node, index])
+    for index in range(len(channels)):
+        if channels[index].kind != TRACKED:
+            _untracked(bank, channels[index], index, commands, ticks, bounds)
+            continue
+        _widen(bank, belief, index, loads, ticks, others, bounds)
+        for node in range(1, len(ticks)):
+            away = abs(bounds[CENTER, node, index] - commands[_row_at(bank, ticks[node], len(commands)), index])
+            furthest = max(furthest, away + bounds[ALLOWANCE, node, index])
+    for node in range(len(ticks) + 1):
+        bounds[CENTER, node, -1] = now + (ticks[node] * bank.tick if node < len(ticks) else 0.0)
+    for column in range(len(channels) + 1):
+        for which in range(2):
+            references[0, which, column] = bounds[CENTER, -which, column]
+            references[1, which, column] = bounds[RESERVE, -which, column]
+    return bounds, references, overshoots, furthest

@@ -1,0 +1,239 @@
+"""What the measured positions say of how a robot follows its commands.
+
+Each channel is estimated by itself. Every model of the bank runs on the commands that were sent, and is scored by its
+squared errors. Those that score nearly as well as the best stay plausible. A Kalman filter estimates an offset: a
+constant, and a sag in proportion to the joint's gravity load. What even the best model leaves unexplained is put down
+to noise, to the channel's own activity and to the other joints', and the size of each is learned.
+
+A channel's *activity* is the furthest that it has lately been from its command, or the command's own last step.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.filter.servo_models import Bank
+from handrail.geometry.compiler import compiled, helper, inlined, vectorized
+from handrail.geometry.tables import Record, Table
+
+TRACKED, COMMANDED, GRIPPER = range(3)
+"""A channel follows a servo; is what it is told to be; or is a gripper, which may stop anywhere on its way."""
+PLAUSIBLE = 12.0
+"""A model is ruled out when its sum of squared errors, in standard deviations, is this far above the best."""
+WORST_ERROR, WORST_SCORE = 14.0, 40.0
+"""The most that one measurement adds to a score, and the most that a score is kept above the best: a robot can change."""
+MEMORY = 0.15
+"""Measurements that are fewer seconds apart than this share their errors, and so count for less."""
+FORGETTING = 0.1
+"""The share of the scores that each second of informative motion forgets."""
+ACTIVITY_TIME = 0.5
+"""The time constant, in seconds, with which activity fades."""
+SAG_TIME = 0.15
+"""The same for how a robot sags from where it was first measured."""
+DRIFT, DRIFT_TIME = 0.05, 20.0
+"""An offset may wander by this share of the activity in a second, and by the noise in so many seconds."""
+LEARNING_TIME, FASTEST_LEARNING = 1.5, 0.3
+"""The seconds over which the unexplained errors are averaged, and the largest share that one measurement has."""
+LEAST_ERRORS = (2e-4, 0.06, 0.005)
+"""The least that is assumed of the noise, and of the shares of its own and of the others' activity."""
+STRAYED = 4.0
+"""A measurement has left the allowance if it is this many standard deviations beyond every plausible model."""
+RULED_OUT = 1e200
+
+CHANNEL = np.dtype(
+    [
+        ("kind", "i8"), ("coupled", "?"), ("command", "f8"), ("measured", "f8"), ("activity", "f8"), ("load", "f8"),
+        ("constant", "f8"), ("sag", "f8"), ("covariance", "f8", (3,)), ("variances", "f8", (3,)), ("best", "i8"),
+        ("excess", "f8"),
+    ],
+    align=True,
+)  # fmt: skip
+"""`covariance` is that of the `constant` and the `sag`: their variances, and then what they share. `variances` are those
+of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed."""
+
+
+class Belief(NamedTuple):
+    """All that is known of one robot's tracking."""
+
+    channels: Table
+    positions: Table
+    """(channel, tick, model): each model's positions at the last ticks, the newest last. A delay is a step back."""
+    velocities: Table
+    """(channel, model)"""
+    scores: Table
+    """(channel, delay, model)"""
+    clock: Table
+    """(2,): the seconds since the episode began, and since the last measurement."""
+
+
+@vectorized
+def simulate(transitions: Table, command: float, before: Table, velocities: Table, after: Table) -> None:
+    """Take every model one tick on, from the positions `before` to `after`."""
+    for model in range(len(velocities)):
+        error, velocity = before[model] - command, velocities[model]
+        after[model] = command + transitions[0, model] * error + transitions[1, model] * velocity
+        velocities[model] = transitions[2, model] * error + transitions[3, model] * velocity
+
+
+@vectorized
+def extremes(positions: Table, scores: Table) -> tuple[float, float]:
+    """The least and the greatest of the plausible models' `positions`."""
+    low, high = RULED_OUT, -RULED_OUT
+    for model in range(len(positions)):
+        plausible = scores[model] <= PLAUSIBLE
+        low = min(low, positions[model] if plausible else RULED_OUT)
+        high = max(high, positions[model] if plausible else -RULED_OUT)
+    return low, high
+
+
+@inlined
+def unexplained(channel: Record, own: float, others: float) -> float:
+    """The variance of the error that comes with this activity of the channel itself and of the other joints."""
+    return channel.variances[1] * own * own + (channel.variances[2] * others * others if channel.coupled else 0.0)
+
+
+@inlined
+def offset_at(channel: Record, load: float) -> tuple[float, float]:
+    """The offset under a load, and its variance."""
+    variance = channel.covariance[0] + load * (load * channel.covariance[1] + 2 * channel.covariance[2])
+    return channel.constant + load * channel.sag, max(variance, 0.0)
+
+
+@inlined
+def developed(seconds: float) -> float:
+    """The share of its offset that a robot has reached so long after it was first measured."""
+    return (1 - math.exp(-seconds / SAG_TIME)) ** 2
+
+
+@helper
+def _advance(bank: Bank, belief: Belief, commands: Table, idle: int, history: Table) -> None:
+    length, kept = bank.ticks_per_row, belief.positions.shape[1]
+    ticks = len(commands) * length + idle
+    for index in range(len(belief.channels)):
+        channel, positions, velocities = belief.channels[index], belief.positions[index], belief.velocities[index]
+        for tick in range(kept):
+            for model in range(history.shape[1]):
+                history[tick, model] = positions[tick, model]
+        newest = kept - 1
+        for tick in range(ticks):
+            if tick % length == 0 and tick < len(commands) * length:
+                channel.activity = max(channel.activity, abs(commands[tick // length, index] - channel.command))
+                channel.command = commands[tick // length, index]
+            before, newest = newest, newest + 1 if newest < kept else 0
+            simulate(bank.transitions, channel.command, history[before], velocities, history[newest])
+            lag = abs(history[newest, channel.best] - channel.command)
+            channel.activity = max(channel.activity * (1 - bank.tick / ACTIVITY_TIME), lag)
+        for tick in range(kept):
+            source = history[(ticks + tick) % len(history)]
+            for model in range(len(source)):
+                positions[tick, model] = source[model]
+    belief.clock[0] += ticks * bank.tick
+    belief.clock[1] += ticks * bank.tick
+
+
+@compiled
+def advance(bank: Bank, belief: Belief, commands: Table, idle: int) -> None:
+    """Run the models on the `commands` (row, channel) that were sent, and then for `idle` more ticks."""
+    _advance(bank, belief, commands, idle, np.empty((belief.positions.shape[1] + 1, belief.positions.shape[2])))
+
+
+@helper
+def _predicted(bank: Bank, belief: Belief, index: int) -> tuple[float, float]:
+    """The least and the greatest position that a plausible model gives a channel now."""
+    low, high = RULED_OUT, -RULED_OUT
+    for delay in range(len(bank.delays)):
+        below, above = extremes(belief.positions[index, -1 - bank.delays[delay]], belief.scores[index, delay])
+        low, high = min(low, below), max(high, above)
+    return low, high
+
+
+@vectorized
+def _add_errors(positions: Table, scores: Table, seen: float, weight: float, count: float, kept: float) -> float:
+    least = RULED_OUT
+    for model in range(len(scores)):
+        square = weight * (seen - positions[model]) ** 2
+        scores[model] = kept * scores[model] + count * min(square, WORST_ERROR) + 1e-6 * min(square, 1e3)
+        least = min(least, scores[model])
+    return least
+
+
+@helper
+def _rescore(bank: Bank, belief: Belief, index: int, seen: float, variance: float, kept: float) -> float:
+    """Score the models by a position that was `seen`, less its offset. Returns the best model's position."""
+    scores, count, least, best = belief.scores[index], min(belief.clock[1] / MEMORY, 1.0), RULED_OUT, 0
+    for delay in range(len(scores)):
+        own = _add_errors(belief.positions[index, -1 - bank.delays[delay]], scores[delay], seen, 1 / variance, count, kept)
+        least, best = min(least, own), delay if own < least else best
+    for model in range(scores.shape[1]):
+        if scores[best, model] == least:
+            belief.channels[index].best = model
+    for delay in range(len(scores)):
+        for model in range(scores.shape[1]):
+            scores[delay, model] = min(scores[delay, model] - least, WORST_SCORE)
+    return belief.positions[index, -1 - bank.delays[best], belief.channels[index].best]
+
+
+@inlined
+def _others_activity(channels: Table, index: int) -> float:
+    largest = 0.0
+    for other in range(len(channels)):
+        if other != index and channels[other].coupled:
+            largest = max(largest, channels[other].activity)
+    return largest
+
+
+@helper
+def _learn(bank: Bank, belief: Belief, index: int) -> None:
+    channel, share, seconds = belief.channels[index], developed(belief.clock[0]), belief.clock[1]
+    covariance, variances, load = channel.covariance, channel.variances, channel.load
+    covariance[0] += channel.excess**2 + (variances[0] / DRIFT_TIME + (DRIFT * channel.activity) ** 2 * variances[1]) * seconds
+    offset, uncertain = offset_at(channel, load)
+    seen, others = channel.measured - share * offset, _others_activity(belief.channels, index)
+    own = channel.activity = max(channel.activity, abs(seen - channel.command) - 2 * math.sqrt(variances[0] + uncertain))
+    parts = variances[0], variances[1] * own * own, variances[2] * others * others if channel.coupled else 0.0
+    noise = parts[0] + parts[1] + parts[2] + (1 - share) ** 2 * (uncertain + offset * offset) / 4
+    total = noise + share * share * uncertain
+    error = seen - _rescore(bank, belief, index, seen, total, 1 - min(FORGETTING * seconds, 0.1) * parts[1] / noise)
+    surprise = min(error * error / total, 25.0) - 1
+    rate = min(seconds / LEARNING_TIME * (4.0 if surprise > 3 else 1.0), FASTEST_LEARNING)
+    for part in range(3):
+        variances[part] = max(variances[part] * (1 + rate * surprise * parts[part] / total), LEAST_ERRORS[part] ** 2)
+    low, high = _predicted(bank, belief, index)
+    error, moving = seen - (low + high) / 2, noise - parts[0] + (high - low) ** 2 / 4
+    total += (high - low) ** 2 / 4 + moving * max(MEMORY * 4 / seconds - 1, 0.0)  # a model's error is not averaged away
+    constant, sag = share * (covariance[0] + load * covariance[2]), share * (covariance[2] + load * covariance[1])
+    channel.constant += constant * error / total
+    channel.sag += sag * error / total
+    covariance[0] -= constant * constant / total
+    covariance[1] -= sag * sag / total
+    covariance[2] -= constant * sag / total
+
+
+@compiled
+def measure(bank: Bank, belief: Belief, position: Table, loads: Table, places: Table, far: float) -> float:
+    """Learn from a `position` (channel,), at which the joints bear these `loads`.
+
+    Returns:
+        The furthest that one of the channels `places` was outside its allowance. If that is beyond `far`, nothing is
+        learned.
+    """
+    channels, share, worst = belief.channels, developed(belief.clock[0]), 0.0
+    for index in range(len(channels)):
+        channel = channels[index]
+        channel.excess = 0.0
+        if channel.kind == TRACKED:
+            (low, high), (offset, uncertain) = _predicted(bank, belief, index), offset_at(channel, loads[index])
+            variance = channel.variances[0] + uncertain + unexplained(channel, channel.activity, _others_activity(channels, index))
+            seen, early = position[index] - share * offset, (1 - share) * abs(offset)
+            channel.excess = max(max(low - seen, seen - high) - early - STRAYED * math.sqrt(variance), 0.0)
+    for index in places:
+        worst = max(worst, channels[index].excess)
+    if worst > far:
+        return worst
+    for index in range(len(channels)):
+        channels[index].measured, channels[index].load = position[index], loads[index]
+        if channels[index].kind == TRACKED and belief.clock[1] > 0:
+            _learn(bank, belief, index)
+    belief.clock[1] = 0.0
+    return worst

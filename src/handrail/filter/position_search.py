@@ -1,0 +1,321 @@
+"""One call of the filter for a robot that is sent positions: pass, else correct, else brake, else hold."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from handrail.arrays import Array
+from handrail.binding import Binding
+from handrail.checking import Checker, Verdict
+from handrail.errors import UnsafeError
+from handrail.filter.choice import least_violating
+from handrail.filter.pace import longest_steps, paced_rules
+from handrail.filter.roles import Roles
+from handrail.filter.state import Decision, FilterState, Progress, Request
+from handrail.filter.stopping import eased_to, stop_after
+from handrail.filter.tracking import Tracker
+from handrail.geometry.tables import RATCHET, STRICT, Settings
+from handrail.optimize.corrector import Corrector
+from handrail.optimize.layout import NO_STENCIL, Layout, path_of
+from handrail.optimize.motion import Attempt, MotionProblem
+from handrail.optimize.shifts import shifts_at
+
+BUDGET = 2**13
+"""The most scans in a sweep of 16 rows, and as many more for every further 16."""
+LINK_TARGET = 0.001
+"""The clearance, in metres, that a correction aims at for a robot's links."""
+STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
+"""The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
+BRAKES = (0.7, 0.3)
+"""Where to try to stop, as shares of the way to the violation."""
+UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
+UNKNOWN_ROBOT = "With neither a position nor dt, this covers the commands and not how a robot follows them."
+
+
+class Positions(Protocol):
+    """What a search reads of a `PositionPlant`."""
+
+    binding: Binding
+    roles: Roles
+    tracker: Tracker | None
+    places: Array
+    caps: Array
+    order: int
+    dt: float
+    timed: bool
+    exact: bool
+
+
+class PositionSearch:
+    """It changes nothing. Commands are (row, channel)."""
+
+    def __init__(self, plant: Positions, state: FilterState, request: Request) -> None:
+        assert state.history is not None
+        self.plant, self.state, self.request, self.last = plant, state, request, state.history[-1]
+        origins = [row for row in (self.last, state.position, state.offered) if row is not None]
+        self.tops = (
+            longest_steps(request.candidates[0], np.array(origins), plant.places, *state.top_steps)
+            if request.candidates.size
+            else state.top_steps
+        )
+        for other in request.candidates[1:]:
+            self.tops = longest_steps(other, np.array(origins), plant.places, *self.tops)
+        self.checker = Checker(
+            plant.binding, paced_rules(plant.binding.rules, self.tops if plant.timed else (0, 0), plant.caps, plant.dt)
+        )
+        stencil = plant.roles.stencil(plant.dt) if plant.roles.reads_derived else NO_STENCIL
+        layout = Layout(state.history[-plant.order :], plant.order - 1, state.time + plant.dt, plant.dt, stencil)
+        self.tracker = plant.tracker if plant.timed or state.position is not None else None
+        budget = BUDGET * (1 + request.candidates.shape[1] // 16)
+        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received)
+
+    @classmethod
+    def free_start(cls, plant: Positions, state: FilterState, request: Request) -> Array:
+        """Where a robot that was never measured is taken to be: at the first row, corrected if that is unsafe."""
+        rows = request.candidates[0]
+        if not np.isfinite(rows[0]).all():
+            raise UnsafeError("the actions are not finite, and there is no position to hold")
+        problem = MotionProblem(Checker(plant.binding), Layout(rows[:0], 0, state.time, plant.dt)).unpaced
+        if (
+            not request.correct
+            or request.keep_unsafe
+            or not np.isfinite(rows).all()
+            or problem.attempt(rows[:1]).passed
+        ):
+            return rows[0]
+        step = longest_steps(rows, rows[:0], plant.places, 0.0, 0.0)[0]
+        shifts = shifts_at(plant.binding, rows[0], plant.roles.movable, plant.roles.grippers)
+        attempt = Corrector(problem, shifts, _target(plant, rows[0], step), request.fixed)(rows)
+        return rows[0] if attempt is None else attempt.commands[0]
+
+    def decide(self) -> Decision:
+        """The first candidate that is safe as it is, or else the least correction, or else the stop."""
+        request, state, rows = self.request, self.state, self.request.rows
+        if state.fault and not request.keep_unsafe:
+            return self.fall_back(state.fault)
+        in_hand = (
+            len(request.candidates) == 1
+            and rows <= state.unsent
+            and (request.candidates[0, :rows] == state.ahead[:rows]).all()
+        )
+        if in_hand and (decision := self.carry_on()):
+            return decision
+        refused: list[Attempt] = []
+        for index, candidate in enumerate(request.candidates):
+            attempt = self._untouched(candidate[:rows])
+            if (
+                attempt.passed
+                and len(candidate) > rows
+                and request.correct
+                and not (ahead := self.problem.unpaced.attempt(candidate)).passed
+            ):
+                refused.append(ahead)
+            elif attempt.passed or request.keep_unsafe:
+                return self._decision(attempt, "passed", "", index)
+            else:
+                refused.append(attempt)
+        cause = self._cause(refused[0])
+        corrected = []
+        for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
+            if attempt := self._corrected(request.candidates[index], refused[index]):
+                corrected.append((self._deviation(attempt.commands, index), index, attempt))
+        if corrected:
+            deviation, index, attempt = min(corrected, key=lambda found: found[:2])
+            untouched = not deviation and (attempt.commands[:rows] == request.candidates[index, :rows]).all()
+            return self._decision(attempt, "passed" if untouched else "corrected", "" if untouched else cause, index)
+        return self.fall_back(cause, refused[0])
+
+    def carry_on(self) -> Decision | None:
+        """What is in hand, if it is still safe. It was aimed at the reserve, so the allowance will do."""
+        attempt = self.problem.attempt(self.state.ahead, rounded=False)
+        return self._decision(attempt, "passed", "", 0) if attempt.passed and not self.state.fault else None
+
+    def fall_back(self, cause: str, refused: Attempt | None = None) -> Decision:
+        """The first way to stop that is safe, or else the hold or the stop in hand, whichever is less unsafe."""
+        tried = []
+        for outcome, commands in self._stops(refused):
+            attempt = self.problem.attempt(commands)
+            if attempt.passed:
+                return self._decision(attempt, outcome, cause, 0)
+            tried += [attempt] * (outcome == "hold")
+        return self._decision(max(tried, key=lambda attempt: attempt.clearance), "hold", cause, 0)
+
+    def _stops(self, refused: Attempt | None) -> Iterator[tuple[str, Array]]:
+        """Commands that stop the robot, the gentlest first. Rows that are fixed at the start stay."""
+        request, rows, fixed = self.request, self.request.rows, self.request.fixed
+        frozen = 0 if fixed is None else int(fixed[:rows].all(1).cumprod().sum())
+        kept = request.candidates[0, :frozen] if frozen else self.last[None][:0]
+        if refused is not None and frozen < rows and np.isfinite(wanted := request.candidates[0, :rows]).all():
+            (wanted,) = [wanted] if frozen else self.problem.paced(wanted)
+            blocked = self.problem.unpaced.attempt(wanted).verdict
+            reach = (rows if blocked.passed or blocked.fault else blocked.worst[1] - self.problem.lead) - frozen
+            for share in BRAKES if reach > 0.1 and not refused.verdict.fault else ():
+                slowed = eased_to(kept[-1] if frozen else self.last, wanted[frozen:], share * reach)
+                yield "brake", self._stopped(np.vstack([kept, slowed]))
+                if self.plant.order > 1 and int(share * reach):
+                    yield "brake", self._stopped(wanted[: frozen + int(share * reach)])
+        yield "hold", self._stopped(kept)
+        if len(self.state.ahead) and not frozen:
+            yield "hold", self._padded(self.state.ahead)
+
+    @cached_property
+    def _moving(self) -> Array:
+        return np.isin(np.arange(len(self.last)), [*self.plant.roles.movable, *self.plant.roles.grippers])
+
+    def _stop(self, commands: Array) -> Array:
+        return stop_after(self.problem, commands, self._moving)
+
+    def _stopped(self, commands: Array) -> Array:
+        """`commands` and then their stop."""
+        return self._padded(np.vstack([commands, self._stop(commands)]) if self.plant.order > 1 else commands)
+
+    def _padded(self, commands: Array) -> Array:
+        """With the last row repeated, until there are enough to hand over."""
+        if len(commands) >= self.request.rows:
+            return commands
+        return np.vstack(
+            [commands, np.tile(commands[-1] if len(commands) else self.last, (self.request.rows - len(commands), 1))]
+        )
+
+    def _with_rates(self, commands: Array) -> Array:
+        """`commands` with the channels that follow the places made to."""
+        roles, layout, dt = self.plant.roles, self.problem.layout, self.plant.dt
+        if not self.plant.timed:  # the offered velocities say how long a row is
+            offered, (rates, places) = self.request.candidates[0], zip(*roles.velocities.items(), strict=True)
+            fit = np.nansum(np.diff(offered[:, places], axis=0) * offered[1:, rates]) / max(
+                np.nansum(offered[1:, rates] ** 2), 1e-300
+            )
+            dt = float(fit) if fit > 0 else dt
+        return np.ascontiguousarray(
+            path_of(layout._replace(tail=0, stencil=roles.stencil(dt)), commands)[len(layout.head) :, :-1]
+        )
+
+    def _received(self, commands: Array) -> Array:
+        commands = self._with_rates(commands) if self.plant.roles.derived else commands
+        return commands if self.request.received is None else self.request.received(commands)
+
+    def _untouched(self, actions: Array) -> Attempt:
+        commands = self._stopped(actions) if self.plant.order > 1 and np.isfinite(actions).all() else actions
+        if len(commands) > len(actions):
+            commands = np.vstack([actions, self._received(commands)[len(actions) :]])
+        return self.problem.attempt(commands, reserve=True, rounded=False)
+
+    def _corrector(self, fixed: Array | None) -> Corrector:
+        plant = self.plant
+        return Corrector(
+            self.problem,
+            self._shifts,
+            _target(plant, self.last, self.tops[0]),
+            fixed,
+            self._stop if plant.order > 1 else None,
+        )
+
+    @cached_property
+    def _shifts(self) -> Any:
+        return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
+
+    def _corrected(self, candidate: Array, refused: Attempt) -> Attempt | None:
+        """A look-ahead is corrected along with the actions, so that they set out on their way round in time."""
+        rows, fixed, stalled = (
+            self.request.rows,
+            self.request.fixed,
+            bool(self.state.progress and self.state.progress.stalled),
+        )
+        actions = candidate[:rows]
+        if (
+            len(candidate) > rows
+            and np.isfinite(candidate).all()
+            and (whole := self._corrector(fixed)(candidate, stalled))
+        ):
+            actions = whole.commands[:rows]
+            if (attempt := self.problem.attempt(self._stopped(actions), reserve=True)).passed:
+                return attempt
+        elif len(candidate) > rows and (attempt := self._untouched(actions)).passed:
+            return attempt
+        elif self.plant.order > 1 and refused.verdict.worst[1] > self.problem.lead + rows - self.plant.order / 2:
+            # It may be that only the stop is at fault.
+            if attempt := self._corrector(np.ones(actions.shape, bool)).optimize(actions, actions):
+                return attempt
+        return self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+
+    def _deviation(self, commands: Array, index: int) -> float:
+        rows = self.request.rows
+        shifts = (commands[:rows] - self.request.candidates[index, :rows])[:, self.plant.places]
+        return float(np.sqrt(np.fmax.reduce((shifts * shifts).sum(1), initial=0)))
+
+    def _fields(self, attempt: Attempt) -> dict[str, Any]:
+        """The report on whichever comes closer to failing: the commands, or the response to them."""
+        verdict, path, response = attempt.verdict, attempt.path, attempt.response
+        if (
+            attempt.forecast
+            and response
+            and min(response.least[0], response.bound[0]) < min(verdict.least[0], verdict.bound[0])
+        ):
+            verdict, path = response, attempt.forecast.path
+        fields = self.checker.fields(verdict, path, self.state.time, self.plant.dt)
+        if attempt.forecast:
+            fields["allowance"] = attempt.forecast.furthest
+        return fields
+
+    def _cause(self, attempt: Attempt) -> str:
+        fields = self._fields(attempt)
+        lag = ", allowing for how the robot follows" if attempt.verdict.passed else ""
+        return f"{fields.get('reason')}{f' by {link}' if (link := fields.get('link')) else ''}{lag}"
+
+    def _contact(self, attempt: Attempt) -> tuple[Verdict, Array] | None:
+        """For a motion that is getting out of something: the violation, if it is more than one of a margin."""
+        bare = self.problem.settings._replace(easing=STRICT, margins=0.0)
+        if attempt.verdict.eased and not (verdict := self.checker.prove(attempt.path, bare)).passed:
+            return verdict, attempt.path
+        if attempt.forecast and attempt.response and attempt.response.eased:
+            now = attempt.forecast.path[:1]
+            if not (verdict := self.checker.prove(now, Settings(margins=0.0, response=True))).passed:
+                return verdict, now
+        return None
+
+    def _decision(self, attempt: Attempt, outcome: str, cause: str, index: int) -> Decision:
+        plant, state, rows, commands = self.plant, self.state, self.request.rows, attempt.commands
+        fields = self._fields(attempt) | {"outcome": outcome, "cause": cause, "strayed": state.strayed}
+        if fields["safe"] and (contact := self._contact(attempt)):
+            fields |= self.checker.fields(*contact, state.time, plant.dt)
+            fields["cause"] = cause or f"the robot is in {fields.get('constraint')}, and goes no deeper"
+        if fields["safe"] and (state.fault or (plant.exact and state.strayed)):
+            fields.update(safe=False, reason=state.fault or "the robot is not where it was told to be")
+        if state.position is None:
+            fields["notes"] += (UNMEASURED, *[UNKNOWN_ROBOT] * (self.tracker is None and not plant.exact))
+        offered = self.request.candidates[index, :rows] if self.request.candidates.size else None
+        progress = None
+        if outcome != "passed" and offered is not None and np.isfinite(offered).all():
+            fields["deviation"] = self._deviation(commands, index)
+            start, end, wanted = (row[plant.places] for row in (self.last, commands[rows - 1], offered[-1]))
+            asked = min(float(np.linalg.norm(wanted - start)), rows * self.tops[0])
+            progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
+            if progress.stuck and not state.fault:
+                fields.update(outcome="stuck", cause=f"stuck on {self._obstacle(offered, fields)}: {cause}")
+        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress))
+
+    def _obstacle(self, offered: Array, fields: dict[str, Any]) -> str:
+        """What the offered actions run into or, if they only come too near, what the robot is nearest to."""
+        verdict = self.problem.unpaced.attempt(offered).verdict
+        source = verdict.bound[2] if verdict.fault else verdict.worst[2]
+        return (
+            str(fields.get("constraint")) if verdict.passed or source < 0 else self.plant.binding.sources[source].name
+        )
+
+    def _at_rest(self, commands: Array) -> Array:
+        """With the rows at rest that the check has taken to follow, and no more."""
+        rows, end = self.request.rows, len(commands)
+        while end > rows and (commands[end - 1] == commands[end - 2]).all():
+            end -= 1
+        whole = commands[np.minimum(np.arange(end + max(self.plant.order - 1, 1)), end - 1)]
+        if self.plant.roles.derived:
+            whole[end:] = self._received(whole)[end:]
+        return whole
+
+
+def _target(plant: Positions, row: Array, step: float) -> float:
+    if plant.binding.linkage is not None:
+        return LINK_TARGET
+    return max(STEP_TARGET * step, ROUNDING_TARGET * float(np.abs(row[plant.places]).max(initial=0)), 1e-9)

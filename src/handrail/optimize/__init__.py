@@ -1,0 +1,1 @@
+"""The trajectory optimiser, its first guesses, and retiming. Nothing here makes a verdict."""

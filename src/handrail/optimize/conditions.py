@@ -1,0 +1,218 @@
+"""Contacts as linear conditions on the commands: `row . commands >= bound`, with the commands flattened."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.geometry.compiler import compiled, helper, inlined
+from handrail.geometry.rules import tap
+from handrail.geometry.tables import Table
+from handrail.optimize.layout import Layout, command_row, is_derived
+
+CONDITION = np.dtype(
+    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8")]
+)
+"""Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`."""
+HARD, SOFT = 1e-7, 2e-4
+"""How far a condition on the commands, and one on the robot's response, gives way: as a share of how far it pushes."""
+RINGING = -1
+"""In a `Sensitivity`, the model that stands for an overshoot within one step."""
+
+
+class Conditions(NamedTuple):
+    """Rows that are 0 outside one stretch of the commands, end to end."""
+
+    table: Table
+    weights: Table
+    count: Table
+    """(1,)"""
+
+    @classmethod
+    def empty(cls, capacity: int, size: int) -> "Conditions":
+        """Room for `capacity` rows, with `size` weights in all."""
+        return cls(np.empty(capacity, CONDITION), np.empty(size), np.zeros(1, np.int64))
+
+
+class Sensitivity(NamedTuple):
+    """How the bounds on a robot's response change with its commands. Each bound is the response of one linear model."""
+
+    ticks: Table
+    """(node,): the time of each node of the response, in ticks from the start of the first command."""
+    ticks_per_row: int
+    models: Table
+    """(node, channel, 2, 2): for the lower and for the upper bound, a column of `steps` and a delay in ticks."""
+    steps: Table
+    """(tick, model): each model's response to a unit step. After its last tick it is 1."""
+    overshoots: Table
+    """(channel,): the share of a step by which `RINGING` overshoots."""
+
+
+DIRECT = Sensitivity(np.zeros(0, np.int64), 0, np.zeros((0, 0, 2, 2), np.int32), np.zeros((0, 0)), np.zeros(0))
+"""For contacts of the commands themselves."""
+
+
+@inlined
+def open_row(conditions: Conditions, first: int, end: int) -> int:
+    """Start a row of zeros over the commands from `first` to `end`. It is -1 if there is no room, or no command."""
+    index = conditions.count[0]
+    start = conditions.table[index - 1].end if index else 0
+    if index == len(conditions.table) or start + end - first > len(conditions.weights) or end <= first:
+        return -1
+    row = conditions.table[index]
+    row.first, row.start, row.end, row.force = first, start, start + end - first, 0.0
+    for place in range(row.start, row.end):
+        conditions.weights[place] = 0.0
+    conditions.count[0] += 1
+    return index
+
+
+@inlined
+def apply_row(conditions: Conditions, index: int, values: Table) -> float:
+    """A row times the flat `values`."""
+    row, total = conditions.table[index], 0.0
+    weights, own = conditions.weights[row.start : row.end], values[row.first :]
+    for place in range(len(weights)):
+        total += weights[place] * own[place]
+    return total
+
+
+@helper
+def direct_row(conditions: Conditions, layout: Layout, path: Table, at: float, order: int, gradient: Table) -> int:
+    """Add the row for a margin at a fractional row of the commands' own path, or for a rate that ends there."""
+    channels, rows, stencil = path.shape[1] - 1, len(path) - len(layout.head) - layout.tail, layout.stencil
+    last, share, spread = min(int(at) + (at > int(at)), len(path) - 1), at - int(at), int(len(stencil) > 0)
+    taps = order + 1 if order else 1 + (share > 0)
+    first = max(command_row(layout, rows, last - taps + 1 - spread), 0) * channels
+    index = open_row(conditions, first, (command_row(layout, rows, last + spread) + 1) * channels)
+    if index < 0:
+        return index
+    start = conditions.table[index].start - first
+    for back in range(taps):
+        row = last - back
+        weight = tap(path, last, order, back) if order else 1.0 if taps == 1 else 1 - share if back else share
+        for channel in range(channels if row >= len(layout.head) else 0):
+            if not is_derived(stencil, channel):
+                conditions.weights[start + command_row(layout, rows, row) * channels + channel] += (
+                    weight * gradient[channel]
+                )
+                continue
+            for offset in range(3):
+                own = command_row(layout, rows, row + offset - 1)
+                for other in range(channels if own >= 0 else 0):
+                    conditions.weights[start + own * channels + other] += (
+                        weight * gradient[channel] * stencil[channel, offset, other]
+                    )
+    return index
+
+
+@inlined
+def _step_response(sensitivity: Sensitivity, tick: int, model: int) -> float:
+    return 0.0 if tick <= 0 else sensitivity.steps[tick, model] if tick < len(sensitivity.steps) else 1.0
+
+
+@inlined
+def _response_row(conditions: Conditions, sensitivity: Sensitivity, rows: int, at: float, gradient: Table) -> int:
+    """Add the row for a margin at a fractional node of the robot's response."""
+    channels, length, last = sensitivity.models.shape[1], sensitivity.ticks_per_row, int(at) + (at > int(at))
+    reached = min((sensitivity.ticks[last] + length - 1) // length, rows)
+    index = open_row(conditions, 0, reached * channels)
+    for node in range(max(int(at), 1), last + 1 if index >= 0 else 0):
+        weights = conditions.weights[conditions.table[index].start :]
+        for channel in range(channels):
+            force, side = (1 - abs(at - node)) * gradient[channel], int(gradient[channel] < 0)
+            model, delay = sensitivity.models[node, channel, side, 0], sensitivity.models[node, channel, side, 1]
+            if model == RINGING:  # here the delay is the row that is overshot
+                weights[delay * channels + channel] += force * (1 + sensitivity.overshoots[channel])
+                weights[max(delay - 1, 0) * channels + channel] -= force * sensitivity.overshoots[channel] * (delay > 0)
+            elif force:
+                tick = sensitivity.ticks[node] - delay
+                for row in range(reached):
+                    ended = _step_response(sensitivity, tick - (row + 1) * length, model) if row < rows - 1 else 0.0
+                    weights[row * channels + channel] += force * (
+                        _step_response(sensitivity, tick - row * length, model) - ended
+                    )
+    return index
+
+
+@inlined
+def stiffness(gradient: Table, mix: Table) -> float:
+    """The squared length of a gradient, in the units in which `mix` measures a shift."""
+    total = 0.0
+    for column in range(mix.shape[1]):
+        own = 0.0
+        for channel in range(len(mix)):
+            own += gradient[channel] * mix[channel, column]
+        total += own * own
+    return total
+
+
+@compiled
+def add_contacts(
+    conditions: Conditions,
+    layout: Layout,
+    path: Table,
+    commands: Table,
+    contacts: Table,
+    gradients: Table,
+    sensitivity: Sensitivity,
+    mix: Table,
+    target: float,
+    length: float,
+) -> tuple[float, float]:
+    """Add a condition for each contact that is not a rate's: that its margin, to first order, reaches `target`.
+
+    `mix` and `length` are the metric's.
+
+    Returns:
+        The least of their margins, and the longest shift, in the units of `mix`, that one of them needs.
+    """
+    return _add_contacts(
+        conditions, layout, path, commands.ravel(), contacts, gradients, sensitivity, mix, target, length
+    )
+
+
+@helper
+def _add_contacts(
+    conditions: Conditions,
+    layout: Layout,
+    path: Table,
+    flat: Table,
+    contacts: Table,
+    gradients: Table,
+    sensitivity: Sensitivity,
+    mix: Table,
+    target: float,
+    length: float,
+) -> tuple[float, float]:
+    least, longest, rows = np.inf, 0.0, len(flat) // len(mix)
+    for index in range(len(contacts)):
+        contact, gradient = contacts[index], gradients[index]
+        steepness = stiffness(gradient, mix)
+        if contact.order or not (steepness > 0 or len(layout.stencil)):
+            continue
+        if sensitivity.ticks_per_row:
+            own = _response_row(conditions, sensitivity, rows, contact.row, gradient)
+        else:
+            own = direct_row(conditions, layout, path, contact.row, 0, gradient)
+        if own >= 0:
+            conditions.table[own].bound = apply_row(conditions, own, flat) + target - contact.value
+            conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
+            least = min(least, contact.value)
+            longest = max(longest, (target - contact.value) / np.sqrt(steepness) if steepness else 0.0)
+    return least, longest
+
+
+@helper
+def keep_active(conditions: Conditions) -> None:
+    """Drop the conditions that bore no force."""
+    count, conditions.count[0] = conditions.count[0], 0
+    for index in range(count):
+        old = conditions.table[index]
+        first, start, end, bound, softness = old.first, old.start, old.end, old.bound, old.softness
+        if old.force > 0:
+            kept = conditions.count[0]
+            new, place = conditions.table[kept], conditions.table[kept - 1].end if kept else 0
+            new.first, new.start, new.end, new.bound, new.softness = first, place, place + end - start, bound, softness
+            for offset in range(end - start):
+                conditions.weights[place + offset] = conditions.weights[start + offset]
+            conditions.count[0] += 1

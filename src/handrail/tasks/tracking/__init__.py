@@ -1,0 +1,1 @@
+"""Robots that follow their commands badly, in ways that the filter is not told."""
