@@ -1,8 +1,10 @@
 """A pinhole depth camera."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from handrail import validate
 from handrail.clouds import pixels, voxels
@@ -20,17 +22,28 @@ FARTHEST = 1e4
 class Camera:
     """Turns depth images into points. A reading is the distance along the optical axis, not along the ray.
 
-    In an image, 0, NaN, a negative number and an integer type's largest value mean no reading. Infinity means that
-    the ray met nothing.
+    As in ROS (REP 117), minus infinity means something too near to measure, and infinity nothing within range. NaN,
+    0, any other negative number and an integer type's largest value mean no reading.
 
     Args:
         intrinsics: the 3x3 camera matrix, or `[fx, fy, cx, cy]`, in pixels. The first pixel's centre is (0, 0).
         pose: the 4x4 matrix from the camera's frame (x right, y down, z forward) to the scene's.
         scale: metres in a unit of the image. It must be given for images of integers, and is 1 for others.
         noise: the standard deviation of a reading at 1 m. It is taken to grow with the square of the depth.
+        min_range: in metres. A nearer reading counts as minus infinity.
+        max_range: in metres. A farther reading counts as infinity, and infinity shows free space only up to here.
+            By default, up to the farthest reading that the camera has given.
     """
 
-    def __init__(self, intrinsics: Any, pose: Any = None, scale: float | None = None, noise: float = 0.002) -> None:
+    def __init__(
+        self,
+        intrinsics: Any,
+        pose: Any = None,
+        scale: float | None = None,
+        noise: float = 0.002,
+        min_range: float = 0.0,
+        max_range: float | None = None,
+    ) -> None:
         matrix = numbers("intrinsics", intrinsics).astype(np.float64)
         if matrix.shape == (4,):
             matrix = np.array([[matrix[0], 0, matrix[2]], [0, matrix[1], matrix[3]], [0, 0, 1]])
@@ -46,6 +59,10 @@ class Camera:
         if self.scale is not None and self.scale > 1:
             raise InputError(f"scale is metres in a unit of depth, such as 0.001 for millimetres, not {scale!r}")
         self.noise = validate.number("noise", noise, 0)
+        self.min_range = validate.number("min_range", min_range, 0)
+        self.max_range = None
+        if max_range is not None:
+            self.max_range = validate.number("max_range", max_range, self.min_range, strict=True)
 
     def points(self, depth: Any) -> np.ndarray:
         """Every reading of an image as a point (n, 3) in the scene, unfiltered."""
@@ -56,9 +73,16 @@ class Camera:
 
 
 class Frame:
-    """One image, in metres, and where the camera stood for it."""
+    """One image, in metres, and where the camera stood for it.
 
-    def __init__(self, camera: Camera, depth: Any, pose: Any = None) -> None:
+    Attributes:
+        depth: (row, column), with NaN where there is no reading, and infinity where nothing is within range.
+        rays: the matrix (4, 4) that takes (u z, v z, z, 1) to the scene's frame.
+        width: of a pixel, in radians.
+        speckle: a patch of fewer pixels than this, with nothing next to it at its depth, is noise.
+    """
+
+    def __init__(self, camera: Camera, depth: Any, pose: Any = None, speckle: int = 0) -> None:
         image = numbers("a depth image", depth)
         image = image[..., 0] if image.ndim == 3 and image.shape[2] == 1 else image
         if image.ndim != 2 or not 0 < image.size <= MAX_PIXELS:
@@ -78,21 +102,43 @@ class Frame:
         self.depth = self.framed[1:-1, 1:-1]
         with np.errstate(over="ignore", invalid="ignore"):
             np.multiply(image, np.float32(camera.scale or 1.0), out=self.depth, casting="unsafe")
-        self.framed[self.framed > FARTHEST] = np.inf
-        self.framed[self.framed <= 0] = np.nan
         if whole:
             self.depth[image == np.iinfo(image.dtype).max] = np.nan
+        self._too_near = (self.depth == -np.inf) | ((self.depth > 0) & (self.depth < camera.min_range))
+        self.framed[self.framed > min(camera.max_range or FARTHEST, FARTHEST)] = np.inf
+        self.depth[(self.depth <= 0) | self._too_near] = np.nan
         lens = np.eye(4)
         lens[:3, :3] = np.linalg.inv(camera.intrinsics)
         self.rays = (camera.pose if pose is None else rigid(pose)) @ lens
         self.width, self.noise = 1 / float(camera.intrinsics.diagonal()[:2].min()), camera.noise
+        self.min_range, self.speckle = camera.min_range, speckle
 
-    def voxels(self, resolution: float, bounds: np.ndarray, speckle: int) -> tuple[np.ndarray, float]:
-        """The voxels of the surfaces within `bounds`, and the share of pixels that show a surface anywhere."""
-        spans = pixels.spans(self.framed, self.width, self.noise, speckle)
-        found = voxels.from_pixels(self.depth, spans, self.rays, self.width, self.noise, bounds, resolution)
-        return found, np.count_nonzero(spans >= 0) / self.depth.size
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """How far (row, column) each pixel's piece of surface reaches along its ray; NaN where it shows none."""
+        return pixels.spans(self.framed, self.width, self.noise, self.speckle)
 
-    def sees_through(self, known: np.ndarray) -> np.ndarray:
+    @property
+    def coverage(self) -> float:
+        """The share of pixels that show a surface."""
+        return np.count_nonzero(self.spans >= 0) / self.depth.size
+
+    def error(self, depths: np.ndarray) -> np.ndarray:
+        """How far readings at these depths may lie from their surface, in metres."""
+        return depths * (self.width / 2 + voxels.DEVIATIONS * self.noise * depths)
+
+    def too_near(self) -> np.ndarray:
+        """The row and column (n, 2) of the pixels that report something too near to measure, without speckle."""
+        if not self._too_near.any():
+            return np.empty((0, 2), int)
+        labels = ndimage.label(self._too_near, np.ones((3, 3)))[0][self._too_near]
+        return np.argwhere(self._too_near)[np.bincount(labels)[labels] >= self.speckle]
+
+    def voxels(self, resolution: float, bounds: np.ndarray) -> np.ndarray:
+        """The voxels of the surfaces within `bounds`."""
+        return voxels.from_pixels(self.depth, self.spans, self.rays, self.width, self.noise, bounds, resolution)
+
+    def sees_through(self, known: np.ndarray, max_range: float) -> np.ndarray:
         """Whether it shows each of the `known` voxels to be empty now."""
-        return pixels.seen_through(known, self.framed, np.linalg.inv(self.rays), self.width, self.noise)
+        view = np.linalg.inv(self.rays)
+        return pixels.seen_through(known, self.framed, view, self.width, self.noise, self.min_range, max_range)

@@ -93,6 +93,10 @@ class Cloud(Constraint):
         """(ball,)"""
         return self._contents.tree.balls[:, 3].copy()
 
+    def hides(self, points: np.ndarray) -> np.ndarray:
+        """Whether each of `points` (n, 3) is in space that an obstacle hides. Bare points have no viewpoint, so none."""
+        return np.zeros(len(points), bool)
+
     def fault(self) -> str | None:
         if not len(self._contents.tree.balls):
             return "it has no valid point, and an empty cloud is not free space"

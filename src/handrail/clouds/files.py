@@ -65,13 +65,17 @@ def read_depth(
     padding: float = 0.01,
     reach: float | None = None,
     *,
+    min_range: float = 0.0,
+    max_range: float | None = None,
+    shadows: bool = True,
     scene_robot: Disc | Linkage | None = None,
     **common: Any,
 ) -> Cloud:
     """The cloud in a depth image, which never goes stale. `Camera` and `LiveCloud` explain the keys."""
-    camera, robot = Camera(_matrix(intrinsics), _matrix(pose), scale, noise), None if joints is None else scene_robot
+    camera = Camera(_matrix(intrinsics), _matrix(pose), scale, noise, min_range, max_range)
+    robot = None if joints is None else scene_robot
     options = {"resolution": resolution, "bounds": bounds, "padding": padding, "speckle": speckle, "reach": reach}
-    cloud = LiveCloud(camera, robot, clock=float, **options, **common)  # a clock that stands at 0
+    cloud = LiveCloud(camera, robot, shadows=shadows, clock=float, **options, **common)  # a clock that stands at 0
     cloud.update(read_image(file), joints, ignore=_shapes(ignore))
     if fault := cloud.fault():
         raise InputError(f"{file}: {fault}")

@@ -4,7 +4,7 @@ import copy
 import math
 import time as wall
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from handrail.clouds import removal, voxels
 from handrail.clouds.arrays import region
 from handrail.clouds.camera import Camera, Frame
 from handrail.clouds.cloud import BOUNDED, UNSEEN, Cloud, Contents
+from handrail.clouds.hidden import HiddenSpace
+from handrail.clouds.shadows import History, Tiles
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
@@ -22,16 +24,43 @@ from handrail.robots.body import Disc, Linkage
 BLIND = 0.02
 """A frame is empty if a smaller share of its pixels show a surface."""
 MAX_VOXELS = 2_000_000
+FINEST_CELL = 0.001
+"""Hidden space is never resolved more finely than this, in metres."""
+LARGE_BALL = 0.1
+"""The radius, in metres, from which balls lie deep in hidden space or far away."""
+EMPTY = "gave an empty frame, which is not free space"
+OUT_OF_VIEW = "Space that has always been out of view, out of range, or behind the robot or an ignored shape is unchecked."
+MISSED = (
+    "A camera shows where things were in its last frame. It misses glass, mirrors, what is thinner than a pixel, and "
+    "what first appears next to the robot or inside an ignored shape."
+)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What is kept of one camera's frames.
+
+    Attributes:
+        time: of the last one.
+        fault: what was wrong with it.
+        shown: its voxels, and which of them are not on the robot.
+        farthest: the greatest depth of any reading so far, in metres.
+    """
+
+    time: float = -math.inf
+    fault: str | None = "has given no frame"
+    shown: tuple[np.ndarray, np.ndarray] | None = None
+    farthest: float = 0.0
+    history: History | None = None
 
 
 @dataclass
 class Memory(Contents):
-    """The voxels known and, of each camera's last frame, its time, what was wrong with it, and its voxels."""
+    """The voxels of the surfaces, the space that they hide, and each camera's feed. The tree has the balls of both."""
 
     voxels: np.ndarray
-    times: tuple[float, ...]
-    faults: tuple[str | None, ...]
-    shown: dict[int, tuple[np.ndarray, np.ndarray]]
+    hidden: HiddenSpace
+    feeds: tuple[Feed, ...]
 
 
 class LiveCloud(Cloud):
@@ -47,6 +76,8 @@ class LiveCloud(Cloud):
         bounds: `[[x, y, z], [x, y, z]]`; readings outside this box are dropped.
         padding: readings this near the robot, beyond the camera's noise, count as the robot.
         speckle: a patch of fewer pixels than this, with nothing next to it at its depth, is dropped.
+        shadows: whether what an obstacle hides from every camera counts as part of it, until it is seen free or the
+            robot has been there. So does what a large patch with no reading may hide.
         max_age: the seconds after which a camera's last frame is stale.
     """
 
@@ -63,6 +94,7 @@ class LiveCloud(Cloud):
         bounds: Any = None,
         padding: float = 0.01,
         speckle: int = 6,
+        shadows: bool = True,
         max_age: float = 0.5,
         clock: Callable[[], float] = wall.monotonic,
         reach: float | None = None,
@@ -77,19 +109,30 @@ class LiveCloud(Cloud):
         self.radius = validate.number("radius", radius, 0)
         self.padding = validate.number("padding", padding, 0)
         self.speckle = validate.integer("speckle", speckle, 0, 100)
-        self.notes = (
-            UNSEEN,
-            "A camera shows where things were in its last frame. It misses glass, mirrors, what is thinner than a "
-            "pixel, and what first appears next to the robot or inside an ignored shape.",
-            *([] if bounds is None else [BOUNDED]),
-        )
-        self._contents = Memory(self._contents.tree, np.empty(0), (), (), {})
-        self.reset()
+        self.shadows = validate.flag("shadows", shadows)
+        self.notes = (OUT_OF_VIEW if shadows else UNSEEN, MISSED, *([] if bounds is None else [BOUNDED]))
+        self._contents = self._empty()
+
+    @property
+    def centers(self) -> np.ndarray:
+        """The centres (ball, 3) of the balls on the surfaces. Those that fill hidden space are not among them."""
+        return voxels.enclose(self._contents.voxels)[:, :3]
+
+    @property
+    def radii(self) -> np.ndarray:
+        """(ball,)"""
+        return voxels.enclose(self._contents.voxels)[:, 3] + self.radius
+
+    def hides(self, points: np.ndarray) -> np.ndarray:
+        memory = self._contents
+        hidden = memory.hidden.contains(points)
+        if hidden.any():  # ignored shapes are cut out of the balls, and not out of the cells
+            hidden[hidden] = memory.tree.nearest(np.asarray(points)[hidden])[0] <= 0
+        return hidden
 
     def reset(self) -> None:
         """Forget everything."""
-        count = len(self.cameras)
-        self._keep(np.empty((0, voxels.COLUMNS)), [-math.inf] * count, ["has given no frame"] * count, {})
+        self._keep(self._empty())
 
     def update(
         self,
@@ -113,29 +156,56 @@ class LiveCloud(Cloud):
         """
         taken = validate.number("time", self.clock() if time is None else time)
         given = zip(self.cameras, self._each("depths", depths), self._each("poses", poses), strict=True)
-        frames = {i: Frame(camera, depth, pose) for i, (camera, depth, pose) in enumerate(given) if depth is not None}
-        spheres, parts = removal.body(robot or self.robot, joints), removal.shapes(ignore)
-        memory = self._contents
-        fresh = {i: shown for i, shown in memory.shown.items() if i not in frames}  # a camera is not overruled
-        kept = np.ones(len(memory.voxels), bool)
-        known, times, faults = memory.voxels, list(memory.times), list(memory.faults)
+        frames = {
+            i: Frame(camera, depth, pose, self.speckle)
+            for i, (camera, depth, pose) in enumerate(given)
+            if depth is not None
+        }
+        body, shapes = removal.body(robot or self.robot, joints), removal.shapes(ignore)
+        memory, feeds = self._contents, list(self._contents.feeds)
+        kept, tiles = np.ones(len(memory.voxels), bool), {}
         for i, frame in frames.items():
-            if taken < times[i]:
-                raise InputError(f"a frame of time {taken:g} follows one of {times[i]:g}: call reset to start anew")
-            seen, share = frame.voxels(self.resolution, self.bounds, self.speckle)
-            own = np.zeros(len(seen), bool)
-            if spheres is not None:  # only new readings: an obstacle that the robot comes close to stays known
-                own = removal.on_body(spheres, voxels.enclose(seen)[:, :3], self.padding + seen[:, voxels.ERROR])
-            fresh[i] = seen, ~own
-            times[i], faults[i] = taken, None if share >= BLIND else "gave an empty frame, which is not free space"
-            if not faults[i]:
-                kept &= ~frame.sees_through(known)
-        known = voxels.merge([(known, kept), *fresh.values()])
-        if parts and (inside := removal.in_shapes(parts, voxels.enclose(known)[:, :3], known[:, voxels.ERROR])).any():
-            known = known.compress(~inside, 0)
+            if taken < feeds[i].time:
+                raise InputError(f"a frame of time {taken:g} follows one of {feeds[i].time:g}: call reset to start anew")
+            seen = frame.voxels(self.resolution, self.bounds)
+            # Only new readings are removed, so that an obstacle stays known when the robot comes close to it.
+            own = self._on_robot(body, voxels.enclose(seen)[:, :3], seen[:, voxels.ERROR])
+            feeds[i] = replace(feeds[i], time=taken, fault=EMPTY, shown=(seen, ~own))
+            if frame.coverage >= BLIND:
+                tiles[i] = Tiles(frame)
+                feeds[i] = replace(feeds[i], fault=None, farthest=max(feeds[i].farthest, tiles[i].farthest))
+                kept &= ~frame.sees_through(memory.voxels, self.cameras[i].max_range or feeds[i].farthest)
+
+        # Every camera's last frame is merged in, so that none is overruled by another.
+        order = sorted(range(len(feeds)), key=lambda i: i in frames)
+        known = voxels.merge([(memory.voxels, kept), *filter(None, (feeds[i].shown for i in order))])
+        surfaces, forgotten = voxels.enclose(known), [voxels.enclose(memory.voxels.compress(~kept, 0))]
+        if shapes and (ignored := removal.in_shapes(shapes, surfaces[:, :3], known[:, voxels.ERROR])).any():
+            forgotten.append(surfaces[np.flatnonzero(ignored[: np.count_nonzero(kept)])])
+            known, surfaces = known.compress(~ignored, 0), surfaces.compress(~ignored, 0)
         if len(known) > MAX_VOXELS:
             raise InputError(f"a cloud remembers at most {MAX_VOXELS:,} voxels: give bounds, or a coarser resolution")
-        self._keep(known, times, faults, fresh)
+
+        hidden, views = memory.hidden, []
+        if self.shadows:
+            for i, own_tiles in tiles.items():
+                points, errors = own_tiles.points, own_tiles.errors
+                ignored = removal.in_shapes(shapes, points, errors) if shapes else np.zeros(len(points), bool)
+                view, history = own_tiles.view(
+                    self._on_robot(body, points, errors),
+                    ignored,
+                    _grown(body, self.padding),
+                    self.cameras[i].max_range or feeds[i].farthest,
+                    feeds[i].history,
+                    hidden.is_free,
+                )
+                own_tiles.release(view, ignored, np.concatenate(forgotten), surfaces)
+                views.append(view)
+                feeds[i] = replace(feeds[i], history=history)
+            hidden = hidden.updated(views, _grown(body, self.padding + self.margin + self.radius), self._entered(body))
+        balls = np.concatenate([surfaces, hidden.outside(shapes)])
+        balls[:, 3] += self.radius
+        self._keep(Memory(Tree(balls, LARGE_BALL + self.radius), known, hidden, tuple(feeds)))
 
     def snapshot(self) -> Self:
         """A copy that later updates leave alone, and that still goes stale. Plan on one if another thread updates."""
@@ -144,17 +214,38 @@ class LiveCloud(Cloud):
         return frozen
 
     def fault(self) -> str | None:
-        for i, (taken, fault) in enumerate(zip(self._contents.times, self._contents.faults, strict=True), 1):
+        for i, feed in enumerate(self._contents.feeds, 1):
             camera = f"camera {i}" if len(self.cameras) > 1 else "the camera"
-            if problem := f"{camera} {fault}" if fault else self._stale(f"the last frame of {camera}", taken):
-                return problem
+            if feed.fault:
+                return f"{camera} {feed.fault}"
+            if stale := self._stale(f"the last frame of {camera}", feed.time):
+                return stale
         return None if len(self._contents.voxels) else "every reading was dropped, and an empty cloud is not free space"
 
-    def _keep(self, known: np.ndarray, times: Sequence[float], faults: Sequence[str | None], shown: dict) -> None:
+    def _on_robot(self, body: Tree | None, points: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Which readings (n, 3), with their `errors` (n,), are taken for the robot."""
+        return np.zeros(len(points), bool) if body is None else removal.on_body(body, points, self.padding + errors)
+
+    def _entered(self, body: Tree | None) -> bool:
+        """Whether the robot stands in hidden space, as when it was led there by hand.
+
+        Merely being next to hidden space frees none, or the robot could creep into it a cell at each update.
+        """
+        if body is None or not len(self._contents.hidden.balls):
+            return False
+        centers, radii = body.balls[:, :3], body.balls[:, 3]
+        distances, away = self._contents.tree.nearest(centers)
+        overlap = radii - distances - self.radius
+        touched = centers - away * (distances + self.radius + self.padding)[:, None]
+        return bool(self.hides(centers).any() or self.hides(touched[overlap > self.padding]).any())
+
+    def _empty(self) -> Memory:
+        hidden = HiddenSpace(max(self.resolution or voxels.FINEST, FINEST_CELL), self.bounds)
+        return Memory(Tree(np.empty((0, 4))), np.empty((0, voxels.COLUMNS)), hidden, (Feed(),) * len(self.cameras))
+
+    def _keep(self, memory: Memory) -> None:
         """Change the shared memory in one step, so that a snapshot never holds half of an update."""
-        balls = voxels.enclose(known)
-        balls[:, 3] += self.radius
-        vars(self._contents).update(vars(Memory(Tree(balls), known, tuple(times), tuple(faults), shown)))
+        vars(self._contents).update(vars(memory))
 
     def _each(self, what: str, values: Any) -> list[Any]:
         """One of `values` for each camera."""
@@ -166,3 +257,8 @@ class LiveCloud(Cloud):
         if len(self.cameras) > 1:
             raise InputError(f"{what} must be a list with an entry for each of the {len(self.cameras)} cameras")
         return [values]
+
+
+def _grown(body: Tree | None, growth: float) -> np.ndarray:
+    """The robot's spheres (n, 4), each larger by `growth`."""
+    return np.empty((0, 4)) if body is None else body.balls + np.array([0, 0, 0, growth])

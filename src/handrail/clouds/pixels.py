@@ -69,10 +69,13 @@ def _patch(framed: np.ndarray, start: int, close: np.float32, spread: np.float32
 
 
 @compiled
-def seen_through(points: np.ndarray, framed: np.ndarray, view: np.ndarray, width: float, noise: float) -> np.ndarray:
+def seen_through(
+    points: np.ndarray, framed: np.ndarray, view: np.ndarray, width: float, noise: float, near: float, far: float
+) -> np.ndarray:
     """Whether the camera sees past each of `points` (n, 3 or more). `view` takes a point to (u z, v z, z).
 
-    The point's own pixel and most of the eight round it must have readings, and every reading must lie beyond it.
+    The point's depth must be between `near` and `far`. Its own pixel and most of the eight round it must have
+    readings, and every reading must lie beyond it.
     """
     clear = np.zeros(len(points), np.bool_)
     for i in range(len(points)):
@@ -80,7 +83,7 @@ def seen_through(points: np.ndarray, framed: np.ndarray, view: np.ndarray, width
         at = view[2, 0] * x + view[2, 1] * y + view[2, 2] * z + view[2, 3]
         u = (view[0, 0] * x + view[0, 1] * y + view[0, 2] * z + view[0, 3]) / at + 0.5
         v = (view[1, 0] * x + view[1, 1] * y + view[1, 2] * z + view[1, 3]) / at + 0.5
-        if not (at > 0 and 0 <= u < framed.shape[1] - 2 and 0 <= v < framed.shape[0] - 2):
+        if not (near < at <= far and 0 <= u < framed.shape[1] - 2 and 0 <= v < framed.shape[0] - 2):
             continue
         column, row, beyond = int(u), int(v), at * (1 + width + noise * at)
         if framed[row + 1, column + 1] > beyond:
@@ -90,3 +93,51 @@ def seen_through(points: np.ndarray, framed: np.ndarray, view: np.ndarray, width
                 blocked += framed[row + k // 3, column + k % 3] <= beyond
             clear[i] = past >= 5 and not blocked
     return clear
+
+
+@compiled
+def nearest_in_tiles(depth: np.ndarray, spans: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest reading (row, column) in each square of `step` pixels that is not speckle.
+
+    Also gives the finite ones, row by row, as (u z, v z, z, 1).
+    """
+    rows, columns = -(-depth.shape[0] // step), -(-depth.shape[1] // step)
+    tiles, readings, count = np.empty((rows, columns), np.float32), np.empty((rows * columns, 4)), 0
+    nearest, lines = np.empty(depth.shape[1], np.float32), np.empty(depth.shape[1], np.int32)
+    for row in range(rows):
+        nearest[:] = np.nan
+        for v in range(row * step, min(row * step + step, depth.shape[0])):
+            for u in range(depth.shape[1]):
+                z = depth[v, u]
+                nearer = ((spans[v, u] >= 0) | (z == np.inf)) & (not nearest[u] <= z)
+                nearest[u], lines[u] = z if nearer else nearest[u], v if nearer else lines[u]
+        for column in range(columns):
+            best = column * step
+            for u in range(best + 1, min(best + step, depth.shape[1])):
+                best = u if nearest[u] < nearest[best] or nearest[best] != nearest[best] else best
+            z = tiles[row, column] = nearest[best]
+            if z < np.inf:
+                readings[count, 0], readings[count, 1] = best * np.float64(z), lines[best] * np.float64(z)
+                readings[count, 2], readings[count, 3] = z, 1.0
+                count += 1
+    return tiles, readings[:count]
+
+
+@compiled
+def fill(tiles: np.ndarray, blank: np.ndarray, nearest: np.ndarray) -> None:
+    """Give each `blank` one of `tiles` (row, column, k) the least values of the readings next to it.
+
+    One with no reading next to it takes those round its `nearest` reading, a flat index.
+    """
+    rows, columns = blank.shape
+    for row in range(rows):
+        for column in range(columns):
+            if not blank[row, column]:
+                continue
+            v, u = divmod(nearest[row, column], columns)
+            if max(abs(v - row), abs(u - column)) == 1:
+                v, u = row, column
+            for i in range(max(v - 1, 0), min(v + 2, rows)):
+                for j in range(max(u - 1, 0), min(u + 2, columns)):
+                    for k in range(0 if blank[i, j] else tiles.shape[2]):
+                        tiles[row, column, k] = min(tiles[row, column, k], tiles[i, j, k])

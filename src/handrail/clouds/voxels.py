@@ -13,6 +13,8 @@ LOW, HIGH, PAD, ERROR, CELL, DENSITY, COLUMNS = 3, 6, 9, 10, 11, 14, 15
 over its size."""
 FINEST, ANGLE = 0.01, 1 / 120
 """Unless a size is given, voxels start at this one, and grow in steps to span this angle and twice the noise."""
+DEVIATIONS = 4
+"""A reading lies within this many standard deviations of its surface."""
 SIDE = 3
 """The most points added on each side of a reading."""
 
@@ -151,7 +153,7 @@ def _pixels(
             x, y, z = x0 + at * dx, y0 + at * dy, z0 + at * dz
             if not (span >= 0) & (x1 <= x) & (x <= x2) & (y1 <= y) & (y <= y2) & (z1 <= z) & (z <= z2):
                 continue
-            size, side, error = finest, 0, at * (width / 2 + 4 * noise * at)
+            size, side, error = finest, 0, at * (width / 2 + DEVIATIONS * noise * at)
             while growing and size < at * min(max(ANGLE, 2 * noise * at), 4 * ANGLE):
                 size *= 1.5
             if span > size and span > 1.5 * width * at:

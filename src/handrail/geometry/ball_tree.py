@@ -13,11 +13,14 @@ DEPTH = 128
 
 
 class Tree:
-    """Balls `(x, y, z, radius)`, reordered so that each node holds a run of them. It takes over the array."""
+    """Balls `(x, y, z, radius)`, reordered so that each node holds a run of them. It takes over the array.
 
-    def __init__(self, balls: np.ndarray) -> None:
+    Balls whose radius is `large` or more get a branch of their own, so that they do not slow the search of the rest.
+    """
+
+    def __init__(self, balls: np.ndarray, large: float = math.inf) -> None:
         self.balls = np.ascontiguousarray(balls, dtype=np.float64)
-        self.boxes, self.links = _build(self.balls)
+        self.boxes, self.links = _build(self.balls, float(large))
         self.refit()
 
     def refit(self) -> None:
@@ -46,7 +49,7 @@ class Tree:
 
 
 @compiled
-def _build(balls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _build(balls: np.ndarray, large: float) -> tuple[np.ndarray, np.ndarray]:
     """Boxes (node, [low, high, largest radius]) and links (node, [first ball, end, first child or 0, depth])."""
     boxes, links = np.empty((2 * len(balls) + 1, 7)), np.empty((2 * len(balls) + 1, 4), np.int32)
     links[0, 0], links[0, 1], links[0, 3] = 0, len(balls), 0
@@ -64,6 +67,8 @@ def _build(balls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if end - first > LEAF:
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             middle, split = (box[axis] + box[axis + 3]) / 2, first
+            if not node and balls[:, 3].min() < large <= balls[:, 3].max():
+                axis, middle = 3, large
             for i in range(first, end):  # a partition with no branch to mispredict
                 below = balls[i, axis] < middle
                 for column in range(4):
