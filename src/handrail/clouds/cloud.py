@@ -12,7 +12,7 @@ from handrail import validate
 from handrail.arrays import Values, cast, host
 from handrail.clouds import voxels
 from handrail.clouds.arrays import LARGEST, numbers, point_rows
-from handrail.clouds.spacing import covering_radii
+from handrail.clouds.spacing import covering
 from handrail.constraints.base import Constraint
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.tensors import portable
@@ -78,10 +78,7 @@ class Cloud(Constraint):
             tree = Tree(voxels.enclose(voxels.from_points(centers, radii, size)))
         else:
             tree = Tree(np.column_stack([centers, radii]))
-        if radius is None:
-            tree.balls[:, 3] = np.maximum(tree.balls[:, 3], covering_radii(tree))
-            tree.refit()
-        self._contents = Contents(tree)
+        self._contents = Contents(covering(tree) if radius is None else tree)
 
     @property
     def centers(self) -> np.ndarray:
