@@ -8,13 +8,14 @@ import pytest
 import torch
 from PIL import Image
 
-from handrail import Ball, InputError, Limit, Scene, Speed, Trajectory, check
+from handrail import Ball, InputError, Scene, Trajectory, check
 from handrail.io.maps import read_map
 from handrail.io.scene import KEYS
 from handrail.io.schema import FILE, schema
-from handrail.io.table import read_trajectory, write_trajectory
+from handrail.io.trajectories import read_trajectory, write_trajectory
 
 SCENE = Scene([Ball([0, 0], 1)])
+XY = ["x", "y"]
 TOML = """
 task = "maze-large"
 start = [0.95, 2.94]
@@ -55,7 +56,7 @@ def write(folder, name, text):
     ],
 )
 def test_a_trajectory_as_people_save_it(tmp_path, text):
-    assert read_trajectory(write(tmp_path, "path.csv", text), SCENE).select("x", "y").tolist() == [[1.5, 2], [-3, 4.25]]
+    assert read_trajectory(write(tmp_path, "path.csv", text), XY).select("x", "y").tolist() == [[1.5, 2], [-3, 4.25]]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_a_written_trajectory_keeps_every_digit_and_runs_no_formula(tmp_path):
     rows = torch.randn(5, 2, dtype=torch.float64)
     write_trajectory(tmp_path / "a.csv", Trajectory(rows, ["x", "=1+1"], torch.arange(5.0).double()), timed=True)
     assert (tmp_path / "a.csv").read_text().startswith("x,'=1+1,t\n")
-    read = read_trajectory(tmp_path / "a.csv", Scene([Limit("=1+1", 0), Speed(1, on="x")]))
+    read = read_trajectory(tmp_path / "a.csv", ["x", "=1+1", "t"])
     assert read.select("x", "=1+1").tolist() == rows.tolist()
     assert read.times.tolist() == [0, 1, 2, 3, 4]
 
@@ -148,7 +149,7 @@ def test_a_moving_ai_map(tmp_path):
 def test_real_maps(shared):
     depot, maze = (read_map(shared / "files/maps" / name).floor for name in ("depot.yaml", "maze-32-32-4.map"))
     assert (depot.blocked.shape, depot.resolution) == ((604, 307), 0.05)
-    assert depot.blocked.sum() == (np.asarray(Image.open(shared / "files/maps/depot.pgm")) < 192).sum()
+    assert depot.blocked.sum() == (np.asarray(Image.open(shared / "files/maps/depot.pgm")) <= 205).sum()
     assert (maze.blocked.sum(), maze.blocked.size) == (234, 1024)
 
 
@@ -220,7 +221,7 @@ def test_the_shipped_schema_is_current_and_agrees_with_the_reader():
 
 def test_an_open_quote_in_a_column_of_text_loses_no_row(tmp_path):
     (tmp_path / "a.csv").write_text('x,y,note\n0,0,"start\n1,1,near\n2,2,end\n')
-    assert read_trajectory(tmp_path / "a.csv", Scene()).rows.tolist() == [[0, 0], [1, 1], [2, 2]]
+    assert read_trajectory(tmp_path / "a.csv", XY).rows.tolist() == [[0, 0], [1, 1], [2, 2]]
 
 
 @pytest.mark.parametrize(
@@ -236,11 +237,11 @@ def test_an_open_quote_in_a_column_of_text_loses_no_row(tmp_path):
 )
 def test_no_row_or_unit_is_passed_over(text, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
-        read_trajectory(write(tmp_path, "a.csv", text), Scene())
+        read_trajectory(write(tmp_path, "a.csv", text), XY)
 
 
 def test_a_column_may_name_its_unit(tmp_path):
-    read = read_trajectory(write(tmp_path, "a.csv", "Time [s],x,y,Z (m)\n0,1,2,3\n"), Scene([Speed(1)]))
+    read = read_trajectory(write(tmp_path, "a.csv", "Time [s],x,y,Z (m)\n0,1,2,3\n"), [*"xyzt"])
     assert read.select("t", "x", "y", "z").tolist() == [[0, 1, 2, 3]]
 
 
@@ -250,7 +251,7 @@ def test_a_column_may_name_its_unit(tmp_path):
 )
 def test_titles_that_mention_a_channel_are_still_titles(above, tmp_path):
     text = f"{above}\nt,X,Y,X (cmd),time (ms)\n0,1,2,3,4\n#STOP!\n"
-    read = read_trajectory(write(tmp_path, "a.csv", text), Scene([Speed(1)]))
+    read = read_trajectory(write(tmp_path, "a.csv", text), [*"xyzt"])
     assert read.select("t", "x", "y").tolist() == [[0, 1, 2]]
 
 
@@ -260,8 +261,8 @@ def test_a_json_scene_may_name_its_schema():
 
 @pytest.mark.parametrize("block", [1, 7, 2**20])
 def test_blocks_and_comments_change_neither_rows_nor_line_numbers(block, tmp_path, monkeypatch):
-    monkeypatch.setattr("handrail.io.table.BLOCK", block)
+    monkeypatch.setattr("handrail.io.lines.BLOCK", block)
     text = "\nx;y\n# x and y in metres\n" + "".join(f"{i},5;1,250\n\n" for i in range(9)) + "# end"
-    assert read_trajectory(write(tmp_path, "a.csv", text), Scene()).rows.tolist() == [[i + 0.5, 1.25] for i in range(9)]
+    assert read_trajectory(write(tmp_path, "a.csv", text), XY).rows.tolist() == [[i + 0.5, 1.25] for i in range(9)]
     with pytest.raises(InputError, match="line 23: y is empty"):
-        read_trajectory(write(tmp_path, "a.csv", text + "\n1;"), Scene())
+        read_trajectory(write(tmp_path, "a.csv", text + "\n1;"), XY)

@@ -12,7 +12,7 @@ from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.checking import check
 from handrail.constraints import Ball, Box
-from handrail.io.table import write_trajectory
+from handrail.io.trajectories import write_trajectory
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
 

@@ -18,6 +18,7 @@ from handrail.checking.report import Report
 from handrail.checking.screen import screen
 from handrail.checking.search import MANY, Search
 from handrail.errors import InputError
+from handrail.io.clock import refuse_unnamed_time
 from handrail.io.frames import by_name, numbers
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
@@ -121,26 +122,29 @@ def check(
 
     Args:
         scene: a scene, or its file.
-        trajectory: an array (row, channel), a `Trajectory`, a data frame with named columns, or a CSV file's path.
+        trajectory: an array (row, channel), a `Trajectory`, a data frame with named columns, or a file's path.
         channels: the names of an array's columns. By default the robot's joints, the task's channels, or x, y and z.
         times: the time of each row, or the seconds between rows. A channel named `t` serves too.
     """
     scene = Scene.of(scene)
     if isinstance(trajectory, str | Path):
-        from handrail.io.table import read_trajectory
+        from handrail.io.trajectories import read_trajectory
 
-        content = read_trajectory(Path(trajectory), scene)
+        content = read_trajectory(Path(trajectory), wanted_by(scene, times is None))
         try:
-            return check(scene, content, times=times)
+            return check(scene, content, channels, times)
         except InputError as error:
             raise InputError(f"{trajectory}: {error}") from error
     channels = None if channels is None else validate.names("channels", channels)
-    trajectory = by_name(trajectory, scene, channels) or trajectory
+    if not isinstance(trajectory, Trajectory):
+        trajectory = by_name(trajectory, wanted_by(scene, times is None), channels) or trajectory
     if isinstance(trajectory, Trajectory):
         trajectory, channels, times = trajectory.rows, trajectory.channels, trajectory.times if times is None else times
     states = numbers("a trajectory", trajectory)
     if states.ndim != 2 or not states.size:
         raise InputError(f"a trajectory must have shape (rows, channels), not {tuple(states.shape)}")
+    if channels is None:
+        refuse_unnamed_time(states, len(scene.setting.channels if scene.setting else wanted_by(scene, False)))
     names = default_channels(scene, states.shape[1]) if channels is None else validate.names("channels", channels)
     if len(names) != states.shape[1]:
         raise InputError(
@@ -149,6 +153,15 @@ def check(
     if TIME in names and times is None:
         times = states[:, names.index(TIME)]
     return Checker(scene, names, times is not None)(states, None if times is None else _clock(times, len(states)))
+
+
+def wanted_by(scene: Scene, timed: bool = True) -> list[str]:
+    """The channels that a scene may read and, with `timed`, the time if it has a use for that."""
+    body, constraints = scene.body, scene.everything()
+    named = [channel for constraint in constraints for channel in constraint.on or () if channel != TIME]
+    axes = AXES[: max((item.dimension or len(AXES) for item in constraints if not item.on), default=0)]
+    channels = list(dict.fromkeys([*named, *(body.channels if isinstance(body, Linkage) else axes)])) or list(AXES)
+    return channels + [TIME] * (timed and any(item.timed for item in constraints))
 
 
 def default_channels(scene: Scene, width: int) -> tuple[str, ...]:

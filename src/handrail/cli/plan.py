@@ -9,7 +9,7 @@ from handrail.cli import complain
 from handrail.errors import InputError
 from handrail.io.atomic import write_json
 from handrail.io.scene import named_files
-from handrail.io.table import write_trajectory
+from handrail.io.trajectories import write_trajectory
 from handrail.methods import get_method
 from handrail.scene import Scene
 from handrail.tasks.base import Outcome

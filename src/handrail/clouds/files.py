@@ -9,16 +9,18 @@ from handrail import validate
 from handrail.clouds.arrays import rigid
 from handrail.clouds.camera import Camera
 from handrail.clouds.cloud import BOUNDED, Cloud
-from handrail.clouds.formats import read_image, read_points, reading
+from handrail.clouds.formats import read_image, read_points
 from handrail.clouds.live import LiveCloud
 from handrail.clouds.removal import clean
-from handrail.clouds.text import read_matrix
+from handrail.clouds.xyz import read_matrix
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
+from handrail.io.reading import reading
 from handrail.io.scene import build_scene
 from handrail.robots.body import Disc, Linkage
 
 Matrix = list | np.ndarray | Path
+MAX_MATRIX_BYTES = 2**20
 
 
 def read_cloud(
@@ -86,7 +88,7 @@ def _matrix(value: Any) -> Any:
     """A matrix given in place, or the one in a text or NPY file."""
     if not isinstance(value, str | Path):
         return value
-    with reading(path := Path(value)):
+    with reading(path := Path(value), MAX_MATRIX_BYTES):
         return np.load(path, allow_pickle=False) if path.suffix.lower() == ".npy" else read_matrix(path)
 
 

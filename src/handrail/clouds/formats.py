@@ -1,20 +1,18 @@
 """The numbers in cloud files and depth images. Libraries parse them; this checks sizes before and counts after."""
 
-import contextlib
 import io
 import itertools
 import re
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from handrail.clouds.arrays import MAX_POINTS, allowed, as_points
 from handrail.clouds.camera import MAX_PIXELS
-from handrail.clouds.text import read_xyz
+from handrail.clouds.xyz import read_xyz
 from handrail.errors import InputError, require
+from handrail.io.reading import reading
 
 MAX_BYTES = 2**31
 MAX_FIELDS = 4096
@@ -23,29 +21,11 @@ ON_FACES = 100_000
 TEXT = (".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".pts", ".asc")
 
 
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a reader raises on a damaged file into one line that names the file."""
-    try:
-        if not path.is_file() or path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a file holds at most {MAX_BYTES // 2**30} GB" if path.is_file() else "no such file")
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: its text is not UTF-8; save it as UTF-8") from error
-    except Exception as error:  # the libraries raise anything from IndexError to struct.error
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{path}: damaged, or not a {path.suffix} file: {cause}") from error
-
-
 def read_points(path: str | Path, scale: float | None = None) -> np.ndarray:
     """The finite points (n, 3) of a PCD, PLY, NPY or text file, times `scale`."""
     path = Path(path)
     suffix = path.suffix.lower()
-    with reading(path):
+    with reading(path, MAX_BYTES):
         if suffix in TEXT:
             points = read_xyz(path, scale is not None)
         elif suffix == ".npy":
@@ -67,7 +47,7 @@ def read_points(path: str | Path, scale: float | None = None) -> np.ndarray:
 def read_image(path: str | Path) -> np.ndarray:
     """A depth image in its own units: a 16-bit or float PNG, TIFF or PGM, or an NPY file."""
     path = Path(path)
-    with reading(path):
+    with reading(path, MAX_BYTES):
         if path.suffix.lower() == ".npy":
             return np.array(_array(path, MAX_PIXELS))
         with require("PIL.Image", "clouds").open(path, formats=["PNG", "TIFF", "PPM"]) as image:
@@ -75,7 +55,20 @@ def read_image(path: str | Path) -> np.ndarray:
                 raise InputError(f"a depth image has at most {MAX_PIXELS:,} pixels")
             if image.mode[0] not in "IF":
                 raise InputError(f"a picture in mode {image.mode} does not hold depth: save the 16-bit or float image")
-            return np.array(image)
+            return _pgm(path, image) if image.format == "PPM" and image.mode[0] == "I" else np.array(image)
+
+
+def _pgm(path: Path, image: Any) -> np.ndarray:
+    """The samples of a 16-bit PGM as stored, after the header that Pillow has read. It would stretch them to 65535."""
+    decoder, _, offset, _ = image.tile[0]
+    data, count = path.read_bytes()[offset:], image.width * image.height
+    if decoder == "ppm_plain":
+        samples = np.array(re.sub(rb"#[^\r\n]*", b"", data).split(None, count)[:count]).astype(np.uint16)
+    else:
+        samples = np.frombuffer(data, ">u2", min(count, len(data) // 2)).astype(np.uint16)
+    if len(samples) < count:
+        raise InputError(f"its header promises {count:,} pixels, and it holds {len(samples):,}")
+    return samples.reshape(image.height, image.width)
 
 
 def _array(path: Path, most: int) -> np.ndarray:
@@ -103,22 +96,43 @@ def _header(file: BinaryIO, last: str) -> list[str]:
 
 def _pcd(file: BinaryIO) -> np.ndarray:
     pypcd = require("pypcd4", "clouds")
-    lines = _header(file, "DATA")
-    fields = next((line.split()[1:] for line in lines if line.upper().startswith("FIELDS")), [])
-    header = pypcd.MetaData.parse_header([f"COUNT {'1 ' * len(fields)}", *lines])  # the file's own COUNT comes later
-    names, count = [name.lower() for name in header.fields], allowed(header.points)
-    if any(names.count(axis) != 1 or header.count[names.index(axis)] != 1 for axis in "xyz"):
-        raise InputError(f"its fields must include x, y and z, and are {' '.join(fields):.100}")
-    if sum(header.count) > MAX_FIELDS or count * header.build_dtype().itemsize > MAX_BYTES:
+    keys = {words[0].upper(): words[1:] for line in _header(file, "DATA") if (words := line.split())}
+    names = [name.lower() for name in keys.get("FIELDS", [])]
+    counts = [int(count) for count in keys.get("COUNT", ["1"] * len(names))]
+    if not len(names) == len(counts) == len(keys.get("SIZE", [])) == len(keys.get("TYPE", [])):
+        raise InputError("its header must have a SIZE, a TYPE and a COUNT for each of its FIELDS")
+    if any(names.count(axis) != 1 or counts[names.index(axis)] != 1 for axis in "xyz"):
+        raise InputError(f"its fields must include x, y and z, and are {' '.join(names):.100}")
+    # pypcd4 refuses a field that takes no room, and cuts the line short at an unusual name.
+    kept = [i for i, count in enumerate(counts) if count]
+    fields = {
+        "FIELDS": [names[i] if names[i] in ("x", "y", "z") else f"field{i}" for i in kept],
+        "COUNT": [str(counts[i]) for i in kept],
+        **{key: [keys[key][i].upper() for i in kept] for key in ("SIZE", "TYPE")},
+        **{key: [word.lower() for word in keys[key]] for key in ("WIDTH", "HEIGHT", "POINTS", "DATA") if key in keys},
+    }
+    header = pypcd.MetaData.parse_header([" ".join([key, *words]) for key, words in fields.items()])
+    count = allowed(header.points)
+    if sum(counts) > MAX_FIELDS or count * header.build_dtype().itemsize > MAX_BYTES:
         raise InputError(f"its points take more than {MAX_FIELDS:,} numbers each, or {MAX_BYTES // 2**30} GB in all")
     if count != header.width * header.height:
         raise InputError(f"its header gives {count:,} points, and {header.width:,} x {header.height:,}")
-    if header.data == "ascii":  # pypcd4 takes only single spaces between numbers
-        columns = [sum(header.count[: names.index(axis)]) for axis in "xyz"]
-        return _complete(np.loadtxt(file, usecols=columns, ndmin=2).reshape(-1, 3), count)
+    if header.data == "ascii":
+        return _complete(_pcd_text(file, names, counts), count)
     whole = io.BytesIO(header.compose_header().encode() + file.read())
     data = pypcd.PointCloud.from_fileobj(whole).pc_data
-    return _complete(np.stack([data[header.fields[names.index(axis)]] for axis in "xyz"], 1), count)
+    return _complete(np.stack([data[axis] for axis in "xyz"], 1), count)
+
+
+def _pcd_text(file: BinaryIO, names: list[str], counts: list[int]) -> np.ndarray:
+    """pypcd4 takes only single spaces between numbers. Some writers leave the padding `_` out of the rows."""
+    first = next((line for line in file if line.strip()), b"")
+    unpadded = [0 if name == "_" else count for name, count in zip(names, counts, strict=True)]
+    layout = next((own for own in (counts, unpadded) if sum(own) == len(first.split())), None)
+    if layout is None and first:
+        raise InputError(f"its first row has {len(first.split())} numbers, and its header gives {sum(counts)}")
+    columns = [sum((layout or counts)[: names.index(axis)]) for axis in "xyz"]
+    return np.loadtxt(itertools.chain([first], file), usecols=columns, ndmin=2).reshape(-1, 3)
 
 
 def _ply(file: BinaryIO) -> np.ndarray:

@@ -29,7 +29,9 @@ FINEST_CELL = 0.001
 LARGE_BALL = 0.1
 """The radius, in metres, from which balls lie deep in hidden space or far away."""
 EMPTY = "gave an empty frame, which is not free space"
-OUT_OF_VIEW = "Space that has always been out of view, out of range, or behind the robot or an ignored shape is unchecked."
+OUT_OF_VIEW = (
+    "Space that has always been out of view, out of range, or behind the robot or an ignored shape is unchecked."
+)
 MISSED = (
     "A camera shows where things were in its last frame. It misses glass, mirrors, what is thinner than a pixel, and "
     "what first appears next to the robot or inside an ignored shape."
@@ -166,7 +168,9 @@ class LiveCloud(Cloud):
         kept, tiles = np.ones(len(memory.voxels), bool), {}
         for i, frame in frames.items():
             if taken < feeds[i].time:
-                raise InputError(f"a frame of time {taken:g} follows one of {feeds[i].time:g}: call reset to start anew")
+                raise InputError(
+                    f"a frame of time {taken:g} follows one of {feeds[i].time:g}: call reset to start anew"
+                )
             seen = frame.voxels(self.resolution, self.bounds)
             # Only new readings are removed, so that an obstacle stays known when the robot comes close to it.
             own = self._on_robot(body, voxels.enclose(seen)[:, :3], seen[:, voxels.ERROR])

@@ -39,7 +39,11 @@ def states(nodes: np.ndarray, root: np.ndarray, points: np.ndarray) -> np.ndarra
             node = nodes[0]
             while node >= 0:
                 node, half = nodes[node + (x >= 0) + 2 * (y >= 0) + 4 * (z >= 0)], half / 2
-                x, y, z = x - (half if x >= 0 else -half), y - (half if y >= 0 else -half), z - (half if z >= 0 else -half)
+                x, y, z = (
+                    x - (half if x >= 0 else -half),
+                    y - (half if y >= 0 else -half),
+                    z - (half if z >= 0 else -half),
+                )
             found[i] = node
     return found
 
@@ -104,7 +108,11 @@ def fuse(
         x = cells[top, 0] + size * ((octant & 1) - 0.5)
         y = cells[top, 1] + size * ((octant >> 1 & 1) - 0.5)
         z = cells[top, 2] + size * ((octant >> 2) - 0.5)
-        before, slot, near = old[parent + octant] if parent >= 0 else parent, children[top, 3] + octant, children[top, 4] > 0
+        before, slot, near = (
+            old[parent + octant] if parent >= 0 else parent,
+            children[top, 3] + octant,
+            children[top, 4] > 0,
+        )
         children[top, 2] += 1
 
 
@@ -113,7 +121,9 @@ def _finest(views: np.ndarray, resolution: float, x: float, y: float, z: float, 
     """The side of the finest cells within a cell."""
     square = math.inf if len(views) else 0.0
     for view in range(len(views)):
-        square = min(square, (x - views[view, EYE]) ** 2 + (y - views[view, EYE + 1]) ** 2 + (z - views[view, EYE + 2]) ** 2)
+        square = min(
+            square, (x - views[view, EYE]) ** 2 + (y - views[view, EYE + 1]) ** 2 + (z - views[view, EYE + 2]) ** 2
+        )
     while size > resolution and size * size > square * CELL_ANGLE**2:
         size /= 2
     return size
@@ -129,7 +139,9 @@ def _outside(bounds: np.ndarray, x: float, y: float, z: float, half: float) -> b
 def _to_balls(balls: np.ndarray, x: float, y: float, z: float) -> float:
     least = math.inf
     for i in range(len(balls)):
-        least = min(least, math.sqrt((x - balls[i, 0]) ** 2 + (y - balls[i, 1]) ** 2 + (z - balls[i, 2]) ** 2) - balls[i, 3])
+        least = min(
+            least, math.sqrt((x - balls[i, 0]) ** 2 + (y - balls[i, 1]) ** 2 + (z - balls[i, 2]) ** 2) - balls[i, 3]
+        )
     return least
 
 

@@ -95,7 +95,9 @@ class Tiles:
         starts = blanks.patch_starts(steps, self.angle)
         starts[self._too_near()] = 0
         if (patch := starts < np.inf).any():
-            starts = np.where(sight.silhouettes(robot, view) < np.inf, np.nan, np.minimum(starts, tiles[..., sight.SHADOW]))
+            starts = np.where(
+                sight.silhouettes(robot, view) < np.inf, np.nan, np.minimum(starts, tiles[..., sight.SHADOW])
+            )
             shadow[patch], starts = starts[patch], np.fmin(starts, np.inf)
             new = np.where(np.isnan(earlier) | self._nearer(starts, earlier), starts, np.inf)
             tiles[patch, sight.FREE], tiles[patch, sight.SHADOW], tiles[patch, sight.NEW] = 0, starts[patch], new[patch]

@@ -40,7 +40,14 @@ def pack(views: Sequence[View]) -> tuple[np.ndarray, np.ndarray]:
         (rows, columns), (across, down, ahead) = tiles.shape[:2], projection[:3]
         planes = np.array([across, columns * ahead - across, down, rows * ahead - down])
         planes /= np.linalg.norm(planes[:, :3], axis=1, keepdims=True)
-        packed[i] = *projection[:3].ravel(), *planes.ravel(), *np.linalg.inv(projection)[:3, 3], rows, columns, starts[i]
+        packed[i] = (
+            *projection[:3].ravel(),
+            *planes.ravel(),
+            *np.linalg.inv(projection)[:3, 3],
+            rows,
+            columns,
+            starts[i],
+        )
         _tabulate(tiles.reshape(-1, DEPTHS), columns, tables[starts[i] : starts[i + 1]].reshape(LEVELS, -1))
     return packed, tables
 

@@ -9,9 +9,12 @@ import numpy as np
 from handrail import validate
 from handrail.constraints.grid import MAX_CELLS, Grid
 from handrail.errors import InputError, require, unknown
+from handrail.io.yaml_text import read_documents
 
 MODES = ("trinary", "scale", "raw")
 PASSABLE, IMPASSABLE = ".GS", "@OTW"
+UNKNOWN_GREY = 205 / 255
+"""The shade that map savers give an unknown cell, whatever thresholds they write beside it."""
 
 
 def read_map(file: str | Path, resolution: float | None = None, origin: Any = None, **common: Any) -> Grid:
@@ -64,11 +67,10 @@ def _moving_ai(text: str) -> tuple[np.ndarray, float, list[float]]:
 
 
 def _ros(text: str, folder: Path) -> tuple[np.ndarray, float, list[float]]:
-    yaml, images = require("yaml", "maps"), require("PIL.Image", "maps")
-    try:
-        content = yaml.load(text, yaml.BaseLoader)  # as text: YAML 1.1 would not read 5e-2 as a number
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"not YAML: {error}") from error
+    images, documents = require("PIL.Image", "maps"), read_documents(text, "maps")
+    if len(documents) > 1:
+        raise InputError(f"it must describe one map, and has {len(documents)} documents")
+    content = documents[0] if documents else None
     keys = {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
     for key in ("image", "resolution", "origin", "free_thresh", "occupied_thresh"):
         if key not in keys:
@@ -92,11 +94,12 @@ def _ros(text: str, folder: Path) -> tuple[np.ndarray, float, list[float]]:
             else:
                 pixels = np.asarray(image.convert("RGBA"))
                 shade, opaque = pixels[..., :3].mean(-1, dtype=np.float32) / 255, pixels[..., 3] == 255
-    except (images.DecompressionBombError, ValueError) as error:
+    except (images.DecompressionBombError, ValueError, SyntaxError) as error:
         raise InputError(f"its image cannot be read: {error}") from error
     occupancy = shade * 2.55 if mode == "raw" else shade if negate in ("1", "true") else 1 - shade
     origin = [_number("origin", value) for value in keys["origin"]]
-    return (occupancy < low) & opaque, _number("resolution", keys["resolution"]), origin
+    unknown_cells = (mode != "raw") & (np.abs(1 - occupancy - UNKNOWN_GREY) < 0.5 / 255)
+    return (occupancy < low) & opaque & ~unknown_cells, _number("resolution", keys["resolution"]), origin
 
 
 def _number(what: str, text: Any) -> float:

@@ -1,111 +1,145 @@
-"""Trajectories as CSV files: a header of channel names, then a row a waypoint."""
+"""Tables of numbers as text: what programs, scanners and spreadsheets save. They are read a block at a time."""
 
-import csv
+import itertools
+import math
 import re
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 import numpy as np
 
-from handrail.arrays import host
-from handrail.channels import TIME
 from handrail.errors import InputError
-from handrail.io.atomic import replacing
-from handrail.io.columns import wanted_by
-from handrail.io.header import FILLER, Header, find_header, is_number, split
-from handrail.scene import Scene
-from handrail.trajectory import Trajectory
+from handrail.io.header import MAX_TITLE_LINES, Header, Recognizer, bare_header, named_header
+from handrail.io.lines import COMMENTS, FILLER, is_number, line_blocks, split, to_number
 
-MAX_BYTES = 2**30
-BLOCK = 2**20
-GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+HEAD_ROWS = 100
+"""The rows that are looked at to tell what a column holds."""
+GROUPED = re.compile(r"[+\-\N{MINUS SIGN}]?[1-9]\d{0,2},\d{3}")
 """1,234 is a thousand and more in some places, and little more than one in others."""
 
 
-def write_trajectory(path: Path, trajectory: Trajectory, timed: bool) -> None:
-    """Write every digit, so that the file gets the verdict that the numbers got; `timed` adds a `t` column."""
-    rows, names = host(trajectory.rows), list(trajectory.channels)
-    if timed and trajectory.times is not None and TIME not in names:
-        rows, names = np.column_stack([rows, host(trajectory.times)]), [*names, TIME]
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(f"'{name}" if name[0] in "=+-@" else name for name in names)  # or a spreadsheet would run it
-        writer.writerows(rows.tolist())
+class TextTable:
+    """The columns of an open text file, below its titles and comments.
 
+    Args:
+        recognize: finds the names that mark a line as the header.
+        enough: so many of those make it the header for sure.
+        headerless: whether a file may have no header, and rows of `enough` or more numbers.
 
-def read_trajectory(path: Path, scene: Scene) -> Trajectory:
-    """The columns of a CSV file that `scene` has a use for, matched by name in any letter case."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a trajectory file holds at most {MAX_BYTES // 2**30} GB")
-        text = path.read_text(encoding="utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError
-        return _parse(text, find_header(text, wanted_by(scene)))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from error
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from error
+    Attributes:
+        names: of the columns; empty for those that have none.
+        known: what `recognize` found among them.
+    """
 
+    def __init__(self, file: TextIO, recognize: Recognizer, enough: int, headerless: bool = False) -> None:
+        self._recognize, self._rest = recognize, line_blocks(file)
+        self._top: list[str] = []
+        filled = 0
+        while filled < MAX_TITLE_LINES + HEAD_ROWS and (block := next(self._rest, None)):
+            self._top += block[1]
+            filled += sum(bool(line.strip(FILLER)) for line in block[1])
+        header = named_header(self._top, recognize, enough)
+        if headerless and (header is None or self._is_title(header, enough)):
+            header = bare_header(self._top, enough)
+        self._header = header or Header(0, None, [], {})
+        self.names, self.known = self._header.names, self._header.known
+        self._head = list(itertools.islice(self._rows(self._header), HEAD_ROWS))
+        self._decimal_mark: str | None = None
 
-def _parse(text: str, header: Header) -> Trajectory:
-    """A block of lines at a time, since a line as an object takes many times its length."""
-    start, parts, commas = header.end, [], False
-    number, pointless = text.count("\n", 0, start) + 1, header.separator != "," and text.find(".", start) < 0
-    while start < len(text):
-        end = text.find("\n", start + BLOCK) % (len(text) + 1)
-        lines = text[start:end].split("\n")
-        if text.find("#", start, end) >= 0:
-            lines = ["" if header.is_comment(line, i) else line for i, line in enumerate(lines, number)]
-        if body := [line for line in lines if line.strip(FILLER)]:
-            commas = commas or (pointless and _decimal_commas(body, header))
-            try:
-                parts.append(_plain([line.replace(",", ".") for line in body] if commas else body, header))
-            except ValueError:
-                parts.append(_cell_by_cell(lines, number, header))
-        start, number = end, number + len(lines) - 1
-    if not parts:
-        raise InputError("it has no rows below its header")
-    values, names = np.concatenate(parts), tuple(header.columns)
-    return Trajectory(values, names, values[:, names.index(TIME)] if TIME in names else None)
+    @property
+    def title(self) -> str:
+        """The last line above the numbers, for a message about a header that was not recognised."""
+        lines = (line.strip() for line in self._top[:MAX_TITLE_LINES] if line.strip(FILLER))
+        above = itertools.takewhile(lambda line: not any(map(is_number, re.split(r"[\s,;|\"]+", line))), lines)
+        return "".join(list(above)[-1:])
 
-
-def _plain(body: list[str], header: Header) -> np.ndarray:
-    wanted = header.columns.values()
-    kinds = [(str(i), "f8" if i in wanted else "U1") for i in range(len(header.names))]
-    table = np.loadtxt(body, kinds, delimiter=header.separator, quotechar='"', comments=None, ndmin=1)
-    if len(table) != len(body):
-        raise ValueError("an open quote has swallowed lines")
-    return np.array([table[str(i)] for i in wanted]).T
-
-
-def _decimal_commas(body: list[str], header: Header) -> bool:
-    """Whether the first lines show that commas can only be decimal marks."""
-    rows = [split(line, header.separator) for line in body[:20]]
-    cells = [row[i] for row in rows for i in header.columns.values() if i < len(row)]
-    return any("," in cell and not GROUPED.fullmatch(cell) for cell in cells)
-
-
-def _cell_by_cell(lines: list[str], first: int, header: Header) -> np.ndarray:
-    """Reads what is not a plain table: ragged rows, decimal commas beside text. It names any fault."""
-    _, separator, names, columns = header
-    width, table = max(i for i, name in enumerate(names) if name) + 1, []
-    for number, line in enumerate(lines, first):
-        if not line.strip(FILLER):
-            continue
-        cells = split(line, separator)
-        if any(cells[len(names) :]) or len(cells) < width:
-            raise InputError(f"line {number} has {len(cells)} cells, and the header has {len(names)}")
-        row = [cells[i].replace("\N{MINUS SIGN}", "-") for i in columns.values()]
-        for name, cell in zip(columns, row, strict=True):
-            if not is_number(cell) or "_" in cell:
-                raise InputError(f"line {number}: {name} is {f'{cell!r:.40}, not a number' if cell else 'empty'}")
-        table.append((number, row))
-    commas = [(number, cell) for number, row in table for cell in row if "," in cell]
-    points = any("." in cell for _, row in table for cell in row)
-    if commas and (points or all(GROUPED.fullmatch(cell) for _, cell in commas)):
-        raise InputError(
-            f"line {commas[0][0]}: {commas[0][1]!r} is ambiguous; write numbers with a point and no grouping"
+    def head(self, column: int) -> np.ndarray:
+        """A column's first cells: numbers if the very first is one, with NaN for those that are not; or else text."""
+        cells = [row[column] for row in self._head if column < len(row)]
+        return (
+            np.array([to_number(cell) for cell in cells], float)
+            if any(map(is_number, cells[:1]))
+            else np.array(cells, str)
         )
-    return np.array([[float(cell.replace(",", ".")) for cell in row] for _, row in table])
+
+    def blocks(
+        self, numbers: Sequence[int], texts: Sequence[int] = (), gaps: bool = False
+    ) -> Iterator[dict[int, np.ndarray]]:
+        """Read the file: for each block of rows, the cells (row,) of the columns `numbers`, as float64, and `texts`.
+
+        An empty cell among `numbers` is NaN with `gaps`, and otherwise an error that names its line.
+        """
+        start = self._header.start
+        for first, lines in itertools.chain([(start + 1, self._top[start:])], self._rest):
+            text = "\n".join(lines)
+            if any(mark in text for mark in COMMENTS):
+                numbered = enumerate(lines, first)
+                lines = ["" if self._header.is_comment(line, i, self._recognize) else line for i, line in numbered]
+            if body := [line for line in lines if line.strip(FILLER)]:
+                yield self._at_once(body, text, numbers, texts) or self._cell_by_cell(
+                    lines, first, numbers, texts, gaps
+                )
+
+    def _rows(self, header: Header) -> Iterator[list[str]]:
+        """The cells of the first rows."""
+        lines = (line for line in self._top[header.start :] if line.strip(FILLER))
+        return (split(line, header.separator) for line in lines if not line.lstrip(" ").startswith(COMMENTS))
+
+    def _is_title(self, header: Header, enough: int) -> bool:
+        """Whether a line only mentions some of the names, or has them among more words than a row has cells."""
+        row = next(self._rows(header), header.names)
+        is_prose = len(header.names) > len(row) and " ".join(header.names) in self._top[header.start - 1]
+        return not header.fits(row) and (len(header.known) < enough or is_prose)
+
+    def _at_once(
+        self, body: list[str], text: str, numbers: Sequence[int], texts: Sequence[int]
+    ) -> dict[int, np.ndarray] | None:
+        """A plain block, through NumPy; None if it is ragged, or has a cell that NumPy does not read."""
+        separator = self._header.separator
+        if self._decimal_mark == ",":
+            if "." in text or separator == "," or texts:
+                return None
+            body = [line.replace(",", ".") for line in body]
+        kinds = [(str(i), "f8" if i in numbers else "O" if i in texts else "U1") for i in range(len(self.names))]
+        try:
+            table = np.loadtxt(body, kinds, delimiter=separator, quotechar='"', comments=None, ndmin=1)
+        except ValueError:
+            return None
+        if len(table) != len(body):  # a stray quote has swallowed lines
+            return None
+        block = {i: table[str(i)] for i in numbers}
+        if self._decimal_mark is None and any((column % 1 > 0).any() for column in block.values()):
+            self._decimal_mark = "."
+        return block | {i: np.strings.strip(table[str(i)].astype(str)) for i in texts}
+
+    def _cell_by_cell(
+        self, lines: list[str], first: int, numbers: Sequence[int], texts: Sequence[int], gaps: bool
+    ) -> dict[int, np.ndarray]:
+        """Reads ragged rows, empty cells and decimal commas, and names any fault."""
+        header, values, words, commas, points = self._header, [], [], [], self._decimal_mark == "."
+        for number, line in enumerate(lines, first):
+            if not line.strip(FILLER):
+                continue
+            cells = split(line, header.separator)
+            if not header.fits(cells):
+                model = "the header" if any(self.names) else "the first row"
+                raise InputError(f"line {number} has {len(cells)} cells, and {model} has {len(self.names)}")
+            cells += [""] * (len(self.names) - len(cells))
+            for i in numbers:
+                cell = cells[i]
+                if (value := math.nan if gaps and not cell else to_number(cell)) is None:
+                    fault = f"{cell!r:.40}, not a number" if cell else "empty"
+                    raise InputError(f"line {number}: {self.names[i] or f'column {i + 1}'} is {fault}")
+                values.append(value)
+                points = points or "." in cell
+                if "," in cell:
+                    commas.append((number, cell))
+                elif "." in cell and self._decimal_mark == ",":
+                    commas.insert(0, (number, cell))
+            words.append([cells[i] for i in texts])
+        if commas and (points or (not self._decimal_mark and all(GROUPED.fullmatch(cell) for _, cell in commas))):
+            number, cell = commas[0]
+            raise InputError(f"line {number}: {cell!r:.40} is ambiguous; write numbers with a point and no grouping")
+        self._decimal_mark = "," if commas else "." if points else self._decimal_mark
+        block = dict(zip(numbers, np.reshape(values, (len(words), -1)).T, strict=True))
+        return block | dict(zip(texts, np.array(words, str).T, strict=True))

@@ -8,10 +8,10 @@ import numpy as np
 from handrail.arrays import Array, host, padded
 from handrail.channels import AXES, TIME
 from handrail.checking import Checker, check
-from handrail.checking.checker import default_channels
+from handrail.checking.checker import default_channels, wanted_by
 from handrail.constraints import Constraint
 from handrail.errors import InputError
-from handrail.io.table import read_trajectory
+from handrail.io.trajectories import read_trajectory
 from handrail.robots.body import Linkage
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
@@ -34,7 +34,7 @@ class Motion:
     """A trajectory in a scene: its verdict, and where the robot's spheres are along it."""
 
     def __init__(self, scene: Scene, source: Any) -> None:
-        source = read_trajectory(Path(source), scene) if isinstance(source, str | Path) else source
+        source = read_trajectory(Path(source), wanted_by(scene)) if isinstance(source, str | Path) else source
         self.report = check(scene, source)
         if not isinstance(source, Trajectory):
             rows = host(source)
