@@ -2,43 +2,58 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack, suppress
 from pkgutil import resolve_name
 
+from handrail.cli.outputs import claim_outputs
 from handrail.cli.parser import build_parser
-from handrail.errors import HandrailError, InputError
+from handrail.errors import HandrailError
 
-BAD_INPUT = 2
+FAILED = 2
 INTERRUPTED = 130
+MAX_CAUSE = 300
+"""The most characters of an unforeseen error that are shown."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0 if all is safe, 1 if something is unsafe or refused, and 2 for bad input."""
+    """Run a command. The status is 0 if all is safe, 1 if something is unsafe or refused, and 2 for any failure."""
     options = build_parser().parse_args(arguments)
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     try:
-        if out := getattr(options, "out", None):
-            _refuse_unwritable(out)
-        return resolve_name(options.run)(options) or 0
-    except (HandrailError, OSError) as error:
-        return complain(error)
-    except MemoryError:
-        return complain(InputError("there is not enough memory for this input"))
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
+        with ExitStack() as stack:
+            claim_outputs(options, stack)
+            status = resolve_name(options.run)(options) or 0
+        print(end="", flush=True)
+        return status
     except KeyboardInterrupt:
         print("handrail: interrupted; what was finished is kept", file=sys.stderr)
         return INTERRUPTED
+    except (Exception, SystemExit) as error:  # left to Python, these would exit with the status of `unsafe`
+        _drop_unwritable_output()
+        return complain(error)
 
 
-def _refuse_unwritable(out: Path) -> None:
-    """Before the work, and not after it."""
-    folder = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
-    if not (folder.is_dir() and os.access(folder, os.W_OK)) and not (folder == out and out.is_file()):
-        raise InputError(f"{out} cannot be written: {folder} is not a folder that you may write to")
+def complain(error: BaseException) -> int:
+    """Print the cause of a failure on one line, and return the exit status for it. `python -X dev` adds a traceback."""
+    if isinstance(error, HandrailError | OSError):
+        cause = str(error)
+    elif isinstance(error, MemoryError):
+        cause = "there is not enough memory for this input"
+    else:
+        cause = f"unexpected {type(error).__name__}: {str(error)[:MAX_CAUSE]} (python -X dev -m handrail shows where)"
+    with suppress(OSError):
+        if sys.flags.dev_mode:
+            traceback.print_exception(error)
+        print("handrail: error:", *cause.split(), file=sys.stderr)
+    return FAILED
 
 
-def complain(error: Exception) -> int:
-    """Print the cause of bad input on one line, and return the exit status for it."""
-    print("handrail: error:", *str(error).split(), file=sys.stderr)
-    return BAD_INPUT
+def _drop_unwritable_output() -> None:
+    """Python would try again at exit, and replace the status and the one line with its own."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

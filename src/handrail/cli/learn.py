@@ -26,8 +26,6 @@ def train(options: Namespace) -> None:
     """Train a model for the task that made the data."""
     if not options.data.exists():
         raise InputError(f"{options.data} does not exist")
-    if options.out.is_file():
-        raise InputError(f"{options.out} is a file, and a model is a folder")
     if (options.batch or 0) > MAX_BATCH:
         raise InputError(f"a batch holds at most {MAX_BATCH:,} samples, not {options.batch:,}")
     defaults = {"objective": "diffusion", "seed": 0} | (settings(options.out) if options.resume else {})

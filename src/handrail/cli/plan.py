@@ -1,13 +1,15 @@
 """`handrail plan`."""
 
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from os.path import realpath
 from pathlib import Path
 
 from handrail.cli import complain
+from handrail.cli.outputs import early_results, result_name
 from handrail.errors import InputError
 from handrail.io.atomic import write_json
+from handrail.io.lock import claimed
 from handrail.io.scene import named_files
 from handrail.io.trajectories import write_trajectory
 from handrail.methods import get_method
@@ -23,12 +25,13 @@ def run(options: Namespace) -> int:
     """Plan in each scene. A bad scene does not keep the others from their plans."""
     get_method(options.method)
     _refuse_clashes(options.scenes, options.out)
-    status = 0
+    status, held = 0, early_results(options.scenes)
     for path in options.scenes:
         try:
-            scene = Scene.load(path)
-            outcome = _outcome(path, scene, options)
-            _store(outcome, scene, options, *_outputs(path, options.out))
+            with nullcontext() if result_name(path) in held else claimed(options.out, result_name(path)):
+                scene = Scene.load(path)
+                outcome = _outcome(path, scene, options)
+                _store(outcome, scene, options, *_outputs(path, options.out))
         except (InputError, OSError) as error:
             status = complain(error)
             continue

@@ -1,7 +1,6 @@
 """What a run of training keeps beside its model, to resume from."""
 
 import json
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,5 +51,5 @@ def _opened(checkpoint: Path) -> Iterator[dict[str, Any]]:
         if state["format"] != FORMAT:
             raise InputError(f"it has format {state['format']}, and this release reads format {FORMAT}")
         yield state
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
+    except Exception as error:  # a damaged file can hold anything in place of a table or a tensor
         raise InputError(f"cannot resume from {checkpoint}: {' '.join(str(error).split())[:200]}") from error

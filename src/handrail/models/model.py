@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from handrail import validate
 from handrail.errors import InputError, require, unknown
 from handrail.io.atomic import replacing, write_json
 from handrail.models.atlas import Atlas
@@ -32,6 +32,8 @@ NETWORKS: dict[str, type[nn.Module]] = {
     "transition": TransitionMlp,
 }
 OBJECTIVES = ("diffusion", "flow")
+MAX_STEPS = 2**16
+"""The most rows in a sample, and the most steps in a schedule."""
 
 
 @dataclass
@@ -117,12 +119,29 @@ class Model(nn.Module):
             version = stored.pop("format", None)
             if version != FORMAT:
                 raise InputError(f"its config.json has format {version}, and this release reads format {FORMAT}")
+            config, weights = _checked(Config(**stored)), load_file(folder / "model.safetensors")
+            if not all(tensor.isfinite().all() for tensor in weights.values()):
+                raise InputError("its weights hold NaN or infinity")
             with torch.random.fork_rng([]):
-                model = cls(Config(**stored))
-            model.network.load_state_dict(load_file(folder / "model.safetensors"))
-        except (OSError, ValueError, TypeError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
+                model = cls(config)
+            model.network.load_state_dict(weights)
+        except Exception as error:  # a network's constructor may raise anything for arguments that make no sense
             raise InputError(f"{name} is not a Handrail model: {' '.join(str(error).split())[:200]}") from error
         return model.eval().requires_grad_(False)
+
+
+def _checked(config: Config) -> Config:
+    """A stored configuration, unless one of its values could only fail later."""
+    channels = validate.names("channels", config.channels)
+    if (validate.vector("low", config.low, len(channels)) > validate.vector("high", config.high, len(channels))).any():
+        raise InputError("low must not be above high")
+    validate.integer("horizon", config.horizon, 1, MAX_STEPS)
+    validate.integer("steps", config.steps, 1, MAX_STEPS)
+    validate.number("dt", config.dt, 0, strict=True)
+    validate.flag("clip", config.clip)
+    if not isinstance(config.task, str | None) or not isinstance(config.training, dict):
+        raise InputError("task must be a name, and training a table")
+    return config
 
 
 def locate(name: str | Path) -> Path:
