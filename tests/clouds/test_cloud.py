@@ -179,3 +179,22 @@ def test_the_gap_between_two_poles_stays_open():
         [0.02 * np.cos(2.4 * rise) + np.repeat([0, 0.4], 200), 0.02 * np.sin(2.4 * rise), rise / 100]
     )
     assert check(Scene([Cloud(poles)]), [[0.2, -1, 1], [0.2, 1, 1]]).clearance > 0.1
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 8, 12])
+@pytest.mark.parametrize("height", [0.4, 20])
+def test_strays_do_not_make_each_other_large(count, height):
+    strays = np.random.default_rng(count).normal([0.5, 0.5, height], height / 20, (count, 3))
+    cloud = Cloud(np.vstack([sheet((0.01, 0.01)), strays]))
+    assert cloud.radii.max() < 0.1 and cloud.distance(strays).max() < 0
+
+
+def test_a_handful_of_far_points_stay_apart():
+    assert check(Scene([Cloud([[0, 0, 0], [9, 0, 0], [0, 9, 0]])]), [[1, 1, -1], [4, 4, 1]]).safe
+
+
+@pytest.mark.parametrize("steps", [(2, 2), (0.06, 1.8)])
+def test_a_sparse_surface_beside_a_dense_one_is_closed_by_small_balls(steps):
+    cloud = Cloud(np.vstack([sheet(steps, 19), sheet((0.01, 0.01)) + 40]))
+    crossings = np.random.default_rng(0).uniform(0.5, 17.5, (5000, 3)) * (1, 1, 0)
+    assert cloud.distance(crossings).max() < 0 < cloud.distance(crossings + np.array([0, 0, 0.7])).min()

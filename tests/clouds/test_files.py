@@ -64,17 +64,17 @@ def test_files_as_people_save_them(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.xyz", "", "no row of three numbers"),
-        ("a.xyz", "1 2 3\n4 5\n", "line 2 has 2 columns"),
-        ("a.xyz", "1 2 3\n4 five 6\n7 8 9\n", "line 2 is not"),
-        ("a.xyz", "1 two 3\n4 5 6\n7 8 9\n", "line 1 is not"),
-        ("a.csv", "x,y,z\n#DIV/0!,2,3\n4,5,6\n", "line 2 is not"),
-        ("a.csv", "x,y,z\n4,5,6\n#N/A,2,3\n", "line 3 is not"),
+        ("a.xyz", "", "no row of 3 numbers"),
+        ("a.xyz", "1 2 3\n4 5\n", "line 2 has 2 cells"),
+        ("a.xyz", "1 2 3\n4 five 6\n7 8 9\n", "line 2: column 2 is .five"),
+        ("a.xyz", "1 two 3\n4 5 6\n7 8 9\n", "line 1: column 2 is .two"),
+        ("a.csv", "x,y,z\n#DIV/0!,2,3\n4,5,6\n", "line 2: x is .#DIV"),
+        ("a.csv", "x,y,z\n4,5,6\n#N/A,2,3\n", "line 3: x is .#N"),
         ("a.xyz", "nan nan nan\n", "not free space"),
         ("a.xyz", "1 2 3\n".encode("utf-16"), "UTF-8"),
         ("a.csv", "x (mm),y (mm),z (mm)\n1,2,3\n", "scale = 0.001"),
         ("a.csv", "x,y,height\n1,2,3\n", "must name x, y and z"),
-        ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "names 3 columns"),
+        ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "6 cells, and the header has 3"),
         ("a.csv", "x;y;z\n1,234;2.5;3\n", "ambiguous"),
         ("a.csv", "".join(f"{i},5,5,5\n" for i in range(5)), "counts the rows"),
         ("a.pcd", FILES["binary.pcd"][:-16], "promises 3 points"),
@@ -166,7 +166,7 @@ def test_a_scene_reads_a_depth_image(tmp_path):
 
     assert 0.47 < check(scene(), [[0, 0, 0], [0, 0, 1]]).clearance < 0.5
     assert not check(scene(intrinsics=[60, 60, 31.5, 23.5]), [[0, 0, 0], [0, 0, 2]]).safe
-    for file, cause in (("colour.png", "does not hold depth"), ("blank.png", "not free space"), ("no.png", "no such")):
+    for file, cause in (("colour.png", "does not hold depth"), ("blank.png", "not free space"), ("no.png", "No such")):
         with pytest.raises(InputError, match=cause):
             scene(file=file)
 
@@ -188,3 +188,34 @@ def test_a_mesh_that_is_cut_short_is_an_error(lost, tmp_path):
     assert len(read_points(write(tmp_path / "a.ply", whole))) > 8
     with pytest.raises(InputError, match="cut short"):
         read_points(write(tmp_path / "a.ply", whole[:-lost]))
+
+
+@pytest.mark.parametrize("padding", ["", "0 0 "])
+def test_padding_and_odd_fields_in_a_pcd(padding, tmp_path):
+    header = "FIELDS x _ y a:b _ z\nSIZE 4 1 4 2 1 4\nTYPE F U F U U F\nCOUNT 1 2 1 1 0 1\nWIDTH 3\nPOINTS 3\nDATA "
+    rows = np.zeros(3, "<f4, 2u1, <f4, <u2, <f4")
+    rows["f0"], rows["f2"], rows["f4"] = POINTS.T
+    for content in (
+        f"{header}binary\n".encode() + rows.tobytes(),
+        f"{header}ascii\n" + lines("{x} " + padding + "{y} 7 {z}"),
+    ):
+        assert np.array_equal(read_points(write(tmp_path / "a.pcd", content)), POINTS)
+
+
+@pytest.mark.parametrize("largest", [4095, 10_000, 65_535])
+def test_a_pgm_has_its_numbers_as_stored(largest, tmp_path):
+    samples = np.array([[0, 1, 1000], [2573, 4095, 10]])
+    plain = f"P2\n# depth\n3 2\n{largest}\n0 1 1000 # a row\n2573 4095\n10\n"
+    for content in (plain, f"P5 3 2 {largest}\n".encode() + samples.astype(">u2").tobytes()):
+        assert np.array_equal(read_image(write(tmp_path / "a.pgm", content)), samples)
+        with pytest.raises(InputError, match="promises 6 pixels"):
+            read_image(write(tmp_path / "a.pgm", content[:-3]))
+
+
+def test_a_quoted_line_break_in_a_cloud(tmp_path):
+    text = "x,note,y,z\n" + lines('{x},"a\n1,2,3,4",{y},{z}')
+    assert np.array_equal(read_points(write(tmp_path / "a.csv", text)), POINTS)
+
+
+def test_no_ball_of_a_real_lidar_scan_is_metres_wide(shared):
+    assert read_cloud(shared / "files/clouds/multisensor_lidar.xyz").radii.max() < 0.65

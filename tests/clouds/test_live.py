@@ -127,9 +127,9 @@ def test_cameras_are_fused_and_each_must_be_fresh():
     cloud = LiveCloud([Camera(LENS), Camera(LENS, SIDE)], clock=lambda: now[0])
     front, side = cast(box), cast(box, pose=SIDE)
     cloud.update([front, None])
-    assert gap(cloud, [0.2, 0, 1.1]) > 0.2 and cloud.fault() == "camera 2 has given no frame"
+    assert gap(cloud, [0.22, 0, 1.15]) < 0 and cloud.fault() == "camera 2 has given no frame"
     cloud.update([None, side])
-    assert gap(cloud, [0.2, 0, 1.1], [0, 0, 0.8]).max() < 0 and cloud.fault() is None
+    assert gap(cloud, [0.2, 0, 1.1], [0, 0, 0.8]).max() < 0 < gap(cloud, [0.24, 0, 1.15]) and cloud.fault() is None
     now[0] = 0.6
     cloud.update([front, None])
     assert "stale: the last frame of camera 2" in cloud.fault()

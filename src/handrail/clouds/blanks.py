@@ -7,9 +7,11 @@ projector. The image cannot tell these apart, so the wider a patch is, the neare
 import numpy as np
 from scipy import ndimage
 
+from handrail.geometry.compiler import compiled
+
 DROPOUT = 2
 """A gap whose tiles are all within this many of a reading is a dropout, which the readings round it fill."""
-THICKNESS = 0.1
+THICKNESS = 0.12
 """A patch hides its rays from the depth at which it is this wide, in metres."""
 WIDE, WIDE_ENCLOSED = 0.2, 0.07
 """A patch of this angle, in radians, hides its rays from the lens on. Less does if it has readings all round it."""
@@ -19,6 +21,26 @@ def nearest_readings(blank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each tile (row, column): the number of steps to the nearest one with a reading, and its flat index."""
     steps, (rows, columns) = ndimage.distance_transform_cdt(blank, "chessboard", return_indices=True)
     return steps, rows * blank.shape[1] + columns
+
+
+@compiled
+def fill(tiles: np.ndarray, blank: np.ndarray, nearest: np.ndarray) -> None:
+    """Give each `blank` one of `tiles` (row, column, k) the least values of the readings next to it.
+
+    One with no reading next to it takes those round its `nearest` reading, a flat index.
+    """
+    rows, columns = blank.shape
+    for row in range(rows):
+        for column in range(columns):
+            if not blank[row, column]:
+                continue
+            v, u = divmod(nearest[row, column], columns)
+            if max(abs(v - row), abs(u - column)) == 1:
+                v, u = row, column
+            for i in range(max(v - 1, 0), min(v + 2, rows)):
+                for j in range(max(u - 1, 0), min(u + 2, columns)):
+                    for k in range(0 if blank[i, j] else tiles.shape[2]):
+                        tiles[row, column, k] = min(tiles[row, column, k], tiles[i, j, k])
 
 
 def patch_starts(steps: np.ndarray, angle: float) -> np.ndarray:

@@ -91,7 +91,7 @@ class Cloud(Constraint):
         return self._contents.tree.balls[:, 3].copy()
 
     def hides(self, points: np.ndarray) -> np.ndarray:
-        """Whether each of `points` (n, 3) is in space that an obstacle hides. Bare points have no viewpoint, so none."""
+        """Whether each of `points` (n, 3) is in space that an obstacle hides. Points alone hide nothing."""
         return np.zeros(len(points), bool)
 
     def fault(self) -> str | None:

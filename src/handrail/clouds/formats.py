@@ -105,7 +105,7 @@ def _pcd(file: BinaryIO) -> np.ndarray:
         raise InputError(f"its fields must include x, y and z, and are {' '.join(names):.100}")
     # pypcd4 refuses a field that takes no room, and cuts the line short at an unusual name.
     kept = [i for i, count in enumerate(counts) if count]
-    fields = {
+    fields: dict[str, list[str]] = {
         "FIELDS": [names[i] if names[i] in ("x", "y", "z") else f"field{i}" for i in kept],
         "COUNT": [str(counts[i]) for i in kept],
         **{key: [keys[key][i].upper() for i in kept] for key in ("SIZE", "TYPE")},

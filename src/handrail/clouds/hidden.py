@@ -44,15 +44,13 @@ class HiddenSpace:
         """Whether each of `points` (n, 3) is in a hidden cell."""
         return octree.states(self.nodes, self.root, np.ascontiguousarray(points, np.float64)) == octree.HIDDEN
 
-    def is_free(self, points: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """Whether each of `points` (n, 3) lies in free space, by more than its error (n,) and a cell."""
-        free = np.arange(len(points))
+    def is_free(self, points: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Whether each of `points` (n, 3) lies in free space, by more than its depth (n,) and the smallest cell."""
+        free = np.ones(len(points), bool)
         for probe in PROBES:
-            own = points[free]
-            cells = np.maximum(self.resolution, octree.CELL_ANGLE * np.linalg.norm(own - self.root[:3], axis=1))
-            own += (errors[free] + cells)[:, None] * probe
-            free = free[octree.states(self.nodes, self.root, own) == octree.FREE]
-        return np.isin(np.arange(len(points)), free)
+            probes = points.compress(free, 0) + (depths[free] + self.resolution)[:, None] * probe
+            free[free] = octree.states(self.nodes, self.root, probes) == octree.FREE
+        return free
 
     def updated(self, views: Sequence[View], robot: np.ndarray, entered: bool) -> "HiddenSpace":
         """This space after `views`. In the balls `robot` (n, 4) nothing becomes hidden, or stays so if `entered`."""
@@ -76,18 +74,22 @@ class HiddenSpace:
             capacity = min(4 * capacity, MAX_CELLS)
 
     def outside(self, shapes: list[Constraint]) -> np.ndarray:
-        """Balls (n, 4) that fill the hidden space outside `shapes`. Cells that cross their surface are split."""
+        """Balls (n, 4) that fill the hidden space outside `shapes`.
+
+        Cells that touch a shape are split, and the finest of those are left out. Far away, splitting stops earlier and
+        the cells stay.
+        """
         balls, kept = self.balls, []
         while shapes and len(balls):
             touching = removal.in_shapes(shapes, balls[:, :3], balls[:, 3])
             kept.append(balls.compress(~touching, 0))
             balls = balls.compress(touching, 0)
+            balls = balls.compress(~removal.in_shapes(shapes, balls[:, :3], -balls[:, 3]), 0)
             sides, distances = balls[:, 3] / octree.HALF_DIAGONAL, np.linalg.norm(balls[:, :3] - self.root[:3], axis=1)
-            finest = np.maximum(self.resolution, distances * np.maximum(octree.CELL_ANGLE, CUT_GROWTH * distances))
-            large = (sides > 1.5 * self.resolution) & (sides > np.minimum(finest, distances * octree.BESIDE_UNKNOWN))
-            split = large & ~removal.in_shapes(shapes, balls[:, :3], -balls[:, 3])
-            kept.append(balls[~large & (sides > 2 * distances * octree.CELL_ANGLE) & (sides > 1.5 * self.resolution)])
-            balls, sides = balls[split], sides[split]
+            coarse = sides > np.maximum(1.5 * self.resolution, octree.CELL_ANGLE * distances)
+            far = sides < distances * np.minimum(CUT_GROWTH * distances, octree.BESIDE_UNKNOWN)
+            kept.append(balls[coarse & far])
+            balls, sides = balls[coarse & ~far], sides[coarse & ~far]
             centers = balls[:, None, :3] + sides[:, None, None] / 4 * OCTANTS
             balls = np.column_stack([centers.reshape(-1, 3), np.repeat(balls[:, 3] / 2, len(OCTANTS))])
-        return np.concatenate([*kept, balls])
+        return np.concatenate(kept) if kept else balls

@@ -16,6 +16,7 @@ from handrail.clouds.camera import Camera, Frame
 from handrail.clouds.cloud import BOUNDED, UNSEEN, Cloud, Contents
 from handrail.clouds.hidden import HiddenSpace
 from handrail.clouds.shadows import History, Tiles
+from handrail.clouds.sight import View
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
@@ -46,13 +47,13 @@ class Feed:
         time: of the last one.
         fault: what was wrong with it.
         shown: its voxels, and which of them are not on the robot.
-        farthest: the greatest depth of any reading so far, in metres.
+        max_range: the camera's own or, if it states none, its farthest reading so far, in metres.
     """
 
     time: float = -math.inf
     fault: str | None = "has given no frame"
     shown: tuple[np.ndarray, np.ndarray] | None = None
-    farthest: float = 0.0
+    max_range: float = 0.0
     history: History | None = None
 
 
@@ -167,25 +168,25 @@ class LiveCloud(Cloud):
         memory, feeds = self._contents, list(self._contents.feeds)
         kept, tiles = np.ones(len(memory.voxels), bool), {}
         for i, frame in frames.items():
-            if taken < feeds[i].time:
-                raise InputError(
-                    f"a frame of time {taken:g} follows one of {feeds[i].time:g}: call reset to start anew"
-                )
+            if taken < (last := feeds[i].time):
+                raise InputError(f"a frame of time {taken:g} follows one of {last:g}: call reset to start anew")
             seen = frame.voxels(self.resolution, self.bounds)
             # Only new readings are removed, so that an obstacle stays known when the robot comes close to it.
             own = self._on_robot(body, voxels.enclose(seen)[:, :3], seen[:, voxels.ERROR])
             feeds[i] = replace(feeds[i], time=taken, fault=EMPTY, shown=(seen, ~own))
             if frame.coverage >= BLIND:
                 tiles[i] = Tiles(frame)
-                feeds[i] = replace(feeds[i], fault=None, farthest=max(feeds[i].farthest, tiles[i].farthest))
-                kept &= ~frame.sees_through(memory.voxels, self.cameras[i].max_range or feeds[i].farthest)
+                max_range = self.cameras[i].max_range or max(feeds[i].max_range, tiles[i].farthest)
+                feeds[i] = replace(feeds[i], fault=None, max_range=max_range)
+                kept &= ~frame.sees_through(memory.voxels, max_range)
 
         # Every camera's last frame is merged in, so that none is overruled by another.
         order = sorted(range(len(feeds)), key=lambda i: i in frames)
         known = voxels.merge([(memory.voxels, kept), *filter(None, (feeds[i].shown for i in order))])
-        surfaces, forgotten = voxels.enclose(known), [voxels.enclose(memory.voxels.compress(~kept, 0))]
+        surfaces, forgotten = voxels.enclose(known), voxels.enclose(memory.voxels.compress(~kept, 0))
         if shapes and (ignored := removal.in_shapes(shapes, surfaces[:, :3], known[:, voxels.ERROR])).any():
-            forgotten.append(surfaces[np.flatnonzero(ignored[: np.count_nonzero(kept)])])
+            remembered = np.flatnonzero(ignored[: np.count_nonzero(kept)])  # `merge` keeps their order
+            forgotten = np.concatenate([forgotten, surfaces[remembered]])
             known, surfaces = known.compress(~ignored, 0), surfaces.compress(~ignored, 0)
         if len(known) > MAX_VOXELS:
             raise InputError(f"a cloud remembers at most {MAX_VOXELS:,} voxels: give bounds, or a coarser resolution")
@@ -193,19 +194,8 @@ class LiveCloud(Cloud):
         hidden, views = memory.hidden, []
         if self.shadows:
             for i, own_tiles in tiles.items():
-                points, errors = own_tiles.points, own_tiles.errors
-                ignored = removal.in_shapes(shapes, points, errors) if shapes else np.zeros(len(points), bool)
-                view, history = own_tiles.view(
-                    self._on_robot(body, points, errors),
-                    ignored,
-                    _grown(body, self.padding),
-                    self.cameras[i].max_range or feeds[i].farthest,
-                    feeds[i].history,
-                    hidden.is_free,
-                )
-                own_tiles.release(view, ignored, np.concatenate(forgotten), surfaces)
+                view, feeds[i] = self._view(own_tiles, feeds[i], body, shapes, forgotten, surfaces)
                 views.append(view)
-                feeds[i] = replace(feeds[i], history=history)
             hidden = hidden.updated(views, _grown(body, self.padding + self.margin + self.radius), self._entered(body))
         balls = np.concatenate([surfaces, hidden.outside(shapes)])
         balls[:, 3] += self.radius
@@ -229,6 +219,23 @@ class LiveCloud(Cloud):
     def _on_robot(self, body: Tree | None, points: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Which readings (n, 3), with their `errors` (n,), are taken for the robot."""
         return np.zeros(len(points), bool) if body is None else removal.on_body(body, points, self.padding + errors)
+
+    def _view(
+        self,
+        tiles: Tiles,
+        feed: Feed,
+        body: Tree | None,
+        shapes: list[Constraint],
+        forgotten: np.ndarray,
+        surfaces: np.ndarray,
+    ) -> tuple[View, Feed]:
+        """What a frame says of hidden space, and its camera's feed after it. The last two arguments are balls."""
+        on_robot = self._on_robot(body, tiles.points, tiles.errors)
+        ignored = removal.in_shapes(shapes, tiles.points, tiles.errors) if shapes else np.zeros_like(on_robot)
+        robot, were_free = _grown(body, self.padding), self._contents.hidden.is_free
+        view, history = tiles.view(on_robot, ignored, robot, feed.max_range, feed.history, were_free)
+        tiles.release(view, ignored, forgotten, surfaces)
+        return view, replace(feed, history=history)
 
     def _entered(self, body: Tree | None) -> bool:
         """Whether the robot stands in hidden space, as when it was led there by hand.

@@ -121,23 +121,3 @@ def nearest_in_tiles(depth: np.ndarray, spans: np.ndarray, step: int) -> tuple[n
                 readings[count, 2], readings[count, 3] = z, 1.0
                 count += 1
     return tiles, readings[:count]
-
-
-@compiled
-def fill(tiles: np.ndarray, blank: np.ndarray, nearest: np.ndarray) -> None:
-    """Give each `blank` one of `tiles` (row, column, k) the least values of the readings next to it.
-
-    One with no reading next to it takes those round its `nearest` reading, a flat index.
-    """
-    rows, columns = blank.shape
-    for row in range(rows):
-        for column in range(columns):
-            if not blank[row, column]:
-                continue
-            v, u = divmod(nearest[row, column], columns)
-            if max(abs(v - row), abs(u - column)) == 1:
-                v, u = row, column
-            for i in range(max(v - 1, 0), min(v + 2, rows)):
-                for j in range(max(u - 1, 0), min(u + 2, columns)):
-                    for k in range(0 if blank[i, j] else tiles.shape[2]):
-                        tiles[row, column, k] = min(tiles[row, column, k], tiles[i, j, k])

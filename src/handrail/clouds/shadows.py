@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from handrail.clouds import blanks, pixels, sight
-from handrail.clouds.camera import Frame
+from handrail.clouds import blanks, octree, pixels, sight
+from handrail.clouds.camera import FARTHEST, Frame
 from handrail.clouds.sight import View
 
 TILE_ANGLE = 1 / 140
@@ -17,7 +17,7 @@ MAX_TILES = 400
 ARRIVAL = 6.0
 """A reading shows a new obstacle if it is nearer than the earlier one by this many standard deviations, and a tile."""
 RIM = 5
-"""The tiles by which the outline of an obstacle that has come or gone is widened, as its shadow's cells are coarser."""
+"""The tiles by which the outline of an obstacle that has come or gone is widened, to take in all of its shadow."""
 
 
 class History(NamedTuple):
@@ -51,7 +51,7 @@ class Tiles:
 
     def view(
         self,
-        own: np.ndarray,
+        on_robot: np.ndarray,
         ignored: np.ndarray,
         robot: np.ndarray,
         max_range: float,
@@ -61,52 +61,50 @@ class Tiles:
         """The frame's view, and the history for the camera's next frame.
 
         Args:
-            harmless: (n,), which of `points` are on the robot or in an ignored shape. They cast no shadow.
-            robot: balls (n, 4) round the robot. A gap in the readings that they cover is put down to it.
+            on_robot: (n,), which of `points` are on the robot or what it holds. They cast no shadow.
+            ignored: (n,), which are in an ignored shape. Nor do they.
+            robot: balls (n, 4) round the robot. A patch with no reading is put down to it where they cover that.
             max_range: how far a ray that met nothing is free, in metres.
-            were_free: whether the space within `errors` of `points` was known to be free before this frame.
+            were_free: whether points (n, 3) were known to be free before this frame, by a depth (n,) in metres.
         """
-        harmless = own | ignored
-        tiles = np.zeros((*self.depths.shape, sight.DEPTHS), np.float32)
-        view, blank = View(tiles, self.projection), np.isnan(self.depths)
-        free, shadow = np.minimum(self.depths, max_range), self.depths.copy()
-        shadow[self._at_tiles(harmless)] = np.nan
+        blank, harmless = np.isnan(self.depths), on_robot | ignored
+        shadows = np.where(self._at_tiles(harmless), np.nan, self.depths)
+        earlier = np.full_like(shadows, np.nan)
+        if history and history.shadows.shape == blank.shape and np.array_equal(history.projection, self.projection):
+            earlier = history.shadows
 
         # Something has arrived where a shadow begins nearer than before or, with no such record, in free space.
-        fixed = history is not None and history.shadows.shape == blank.shape
-        fixed = fixed and np.array_equal(history.projection, self.projection)
-        earlier = history.shadows if history and fixed else np.full(blank.shape, np.nan, np.float32)
-        arrived = np.zeros(len(self.points), bool)
-        if (untracked := np.isnan(earlier)[np.isfinite(self.depths)] & ~harmless).any():
-            arrived[untracked] = were_free(self.points[untracked], self.errors[untracked])
-        new = _widened(self._at_tiles(arrived)) | self._nearer(shadow, earlier)
-        tiles[..., sight.FREE] = np.where(blank, np.inf, free)
-        tiles[..., sight.SHADOW] = np.fmin(shadow, np.inf)
-        tiles[..., sight.NEW] = np.where(new, tiles[..., sight.SHADOW], np.inf)
+        finite = np.isfinite(self.depths)
+        arrived = np.isnan(earlier)[finite] & ~harmless
+        tolerances = self.errors + octree.CELL_ANGLE * self.depths[finite]
+        arrived[arrived] = were_free(self.points.compress(arrived, 0), tolerances[arrived])
+        is_new = _widened(self._at_tiles(arrived)) | self._nearer(shadows, earlier)
 
+        view = View(np.zeros((*blank.shape, sight.DEPTHS), np.float32), self.projection, max_range)
+        opened, free, shadow, new, _ = np.moveaxis(view.tiles, -1, 0)
+        free[:] = np.where(blank, np.inf, np.minimum(self.depths, max_range))
+        shadow[:] = np.fmin(shadows, np.inf)
+        new[:] = np.where(is_new, shadow, np.inf)
         steps, nearest = blanks.nearest_readings(blank)
-        pixels.fill(tiles, blank, nearest)
-        if own.any():
-            covered = self._at_tiles(own & ~ignored)
-            beside = tiles[..., sight.SHADOW].ravel()[blanks.nearest_readings(covered | blank)[1]]
-            covered |= blank & covered.ravel()[nearest]
-            covered &= beside > tiles[..., sight.FREE]
-            tiles[covered, sight.SHADOW] = np.minimum(tiles[covered, sight.SHADOW], beside[covered])
+        blanks.fill(view.tiles, blank, nearest)
+
+        # A surface that passes behind the robot is taken to go on there, as far as that space was never seen.
+        if (covered := self._at_tiles(on_robot & ~ignored).ravel()[nearest]).any():
+            beside = shadow.ravel()[blanks.nearest_readings(covered | blank)[1]]
+            np.minimum(shadow, beside, out=shadow, where=covered & (beside > free))
+
         starts = blanks.patch_starts(steps, self.angle)
         starts[self._too_near()] = 0
         if (patch := starts < np.inf).any():
-            starts = np.where(
-                sight.silhouettes(robot, view) < np.inf, np.nan, np.minimum(starts, tiles[..., sight.SHADOW])
-            )
-            shadow[patch], starts = starts[patch], np.fmin(starts, np.inf)
-            new = np.where(np.isnan(earlier) | self._nearer(starts, earlier), starts, np.inf)
-            tiles[patch, sight.FREE], tiles[patch, sight.SHADOW], tiles[patch, sight.NEW] = 0, starts[patch], new[patch]
-        tiles[..., sight.RELEASED] = tiles[..., sight.FREE]
+            free[patch] = 0
+            patch &= sight.silhouettes(robot, view) == np.inf
+            shadows[patch] = shadow[patch] = np.minimum(starts, shadow)[patch]
+            new[patch] = np.where(np.isnan(earlier) | self._nearer(shadows, earlier), shadow, np.inf)[patch]
+        opened[:] = free
 
-        # A small approach is not recorded, so that slow ones add up.
-        unchanged = np.isnan(shadow) | ((shadow <= earlier) & ~self._nearer(shadow, earlier))
-        unchanged |= np.isfinite(earlier) & ~self._nearer(earlier, shadow) & ~self._nearer(shadow, earlier)
-        return view, History(np.where(unchanged, earlier, shadow), self.projection)
+        # A small change is not recorded, so that slow ones add up.
+        changed = np.isnan(earlier) | self._nearer(shadows, earlier) | self._nearer(earlier, shadows)
+        return view, History(np.where(changed, shadows, earlier), self.projection)
 
     def release(self, view: View, ignored: np.ndarray, forgotten: np.ndarray, remembered: np.ndarray) -> None:
         """Let surfaces that are forgotten take their shadows with them, where the camera cannot see those free.
@@ -114,11 +112,11 @@ class Tiles:
         That is beyond its range, and behind the `ignored` (n,) of `points`. `forgotten` and `remembered` are balls.
         """
         unseen = np.isinf(self.depths) | self._at_tiles(ignored)
-        if len(forgotten) and unseen.any():
-            unseen |= np.isnan(self.depths) & (view.tiles[..., sight.FREE] > 0) & ndimage.maximum_filter(unseen, 3)
-            if (vacated := unseen & _widened(sight.silhouettes(forgotten, view) < np.inf)).any():
-                behind = np.where(vacated, sight.silhouettes(remembered, view), 0)
-                np.maximum(view.tiles[..., sight.RELEASED], behind, out=view.tiles[..., sight.RELEASED])
+        if unseen.any() and (vacated := unseen & (sight.silhouettes(forgotten, view) < np.inf)).any():
+            opened, free, shadow, _, vacated_to = np.moveaxis(view.tiles, -1, 0)
+            unseen |= np.isnan(self.depths) & (free > 0) & (shadow == np.inf)  # dropouts among them
+            np.maximum(opened, sight.silhouettes(remembered, view), out=opened, where=unseen)
+            np.copyto(vacated_to, opened, where=_widened(vacated))
 
     def _at_tiles(self, chosen: np.ndarray) -> np.ndarray:
         """A mask of `points` as a mask of tiles."""
@@ -128,12 +126,12 @@ class Tiles:
 
     def _nearer(self, depths: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Where `depths` are nearer than `others` by more than noise explains."""
-        return depths * (1 + self.angle + ARRIVAL * self.frame.noise * np.minimum(depths, 1e9)) < others
+        return depths * (1 + self.angle + ARRIVAL * self.frame.noise * np.minimum(depths, FARTHEST)) < others
 
     def _too_near(self) -> np.ndarray:
         """The tiles with a pixel that reports something nearer than the camera can measure."""
         mask = np.zeros(self.depths.shape, bool)
-        mask.flat[self.frame.too_near() // self.step @ (mask.shape[1], 1)] = True
+        mask[tuple(self.frame.too_near().T // self.step)] = True
         return mask
 
 
