@@ -266,3 +266,20 @@ def test_blocks_and_comments_change_neither_rows_nor_line_numbers(block, tmp_pat
     assert read_trajectory(write(tmp_path, "a.csv", text), XY).rows.tolist() == [[i + 0.5, 1.25] for i in range(9)]
     with pytest.raises(InputError, match="line 23: y is empty"):
         read_trajectory(write(tmp_path, "a.csv", text + "\n1;"), XY)
+
+
+@pytest.mark.parametrize("mode", ["trinary", "scale"])
+@pytest.mark.parametrize("negate", [0, 1])
+@pytest.mark.parametrize("kind", ["L.pgm", "RGB.bmp", "RGBA.png", "I;16.png"])
+def test_the_savers_grey_is_a_wall_under_any_threshold(mode, negate, kind, tmp_path):
+    shades = np.abs(255 * negate - np.array([[254, 205, 220, 200, 0]]))
+    depth, suffix = kind.split(".")
+    wide = depth == "I;16"
+    image = (
+        Image.fromarray((257 * shades).astype(np.uint16))
+        if wide
+        else Image.fromarray(shades.astype("B")).convert(depth)
+    )
+    image.save(tmp_path / f"floor.{suffix}")
+    text = YAML.replace("0.196", f"0.25\nmode: {mode}").replace("png", suffix).replace("negate: 0", f"negate: {negate}")
+    assert read_map(write(tmp_path, "a.yaml", text)).floor.blocked[:, 0].tolist() == [0, 1, 0, 0, 1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.channels import TIME
 from handrail.errors import InputError
-from handrail.io.columns import UNIT, Columns, label
+from handrail.io.columns import Columns, label
 
 NAMES = (
     *(TIME, "time from start", "time", "elapsed time", "time elapsed", "elapsed", "sim time", "simulation time"),
@@ -19,18 +19,21 @@ NAMES = (
 )
 """The usual names of the time, the most trusted first. The empty one is a unit alone, such as `seconds`."""
 IN_SECONDS = NAMES[:3]
-"""With no unit, these are in seconds however far apart their rows are."""
+"""With no unit, these are taken to be in seconds."""
 UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisec", "milliseconds"), 1e-3),
-    **dict.fromkeys(("us", "µs", "μs", "usec", "usecs", "micros", "microsec", "microseconds"), 1e-6),
-    **dict.fromkeys(("ns", "nsec", "nsecs", "nanos", "nanosec", "nanosecs", "nanoseconds"), 1e-9),
-    **dict.fromkeys(("min", "minutes"), 60.0),
+    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisec", "milliseconds"), 1e3),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "usecs", "micros", "microsec", "microseconds"), 1e6),
+    **dict.fromkeys(("ns", "nsec", "nsecs", "nanos", "nanosec", "nanosecs", "nanoseconds"), 1e9),
+    **dict.fromkeys(("min", "minutes"), 1 / 60),
 }
+"""How many of each unit make a second."""
 EPOCH = (9e8, 5e9)
 """The seconds since 1970 that a computer's clock shows between 1998 and 2128."""
 SLOW_STEP, SLOW_SPAN = 2.0, 20.0
 """A stamp with no unit whose steps and span reach these is more likely in milliseconds than in seconds."""
+ABSURD_STEP = 100.0
+"""Rows this many seconds apart put any unit in doubt that is not named."""
 JITTER = 0.25
 """The steps of an evident time differ by at most this share of their median."""
 HINT = re.compile(r"time|stamp|clock|elapsed|epoch|\bdate\b|\b(t|[mnu]?secs?|(milli|micro|nano)?seconds)\b")
@@ -40,7 +43,7 @@ CLOCK_FACE = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 class Candidate(NamedTuple):
-    """A column with one of the `NAMES`, and the seconds in its unit if it names one."""
+    """A column with one of the `NAMES`, and its entry of `UNITS` if it names one."""
 
     name: str
     column: int
@@ -52,7 +55,7 @@ class Clock:
     """How to get seconds from a block of columns.
 
     Attributes:
-        numbers: the columns that add up to the time, each with the seconds in its unit.
+        numbers: the columns that add up to the time, each with its entry of `UNITS`.
         texts: in their place, the one column of dates, durations or times of day.
         origin: the first row, in the same form, if the time counts from there.
     """
@@ -65,7 +68,7 @@ class Clock:
         """The times (row,)."""
         for i in self.texts:
             return (_moments(block[i]) - self.origin.get(i, np.timedelta64(0))) / np.timedelta64(1, "s")
-        return np.sum([(block[i] - self.origin.get(i, 0.0)) / (1 / unit) for i, unit in self.numbers.items()], 0)
+        return np.sum([(block[i] - self.origin.get(i, 0.0)) / unit for i, unit in self.numbers.items()], 0)
 
 
 def candidates(names: Sequence[str]) -> list[Candidate]:
@@ -76,12 +79,12 @@ def candidates(names: Sequence[str]) -> list[Candidate]:
         if len(words) > (words == ["s"] or words == ["min"]) and words[-1] in UNITS:
             unit = UNITS[words.pop()]
             words = words[:-1] if words[-1:] == ["in"] else words
-        name = "%time" if label(text) == "%time" else " ".join(words[words[:1] == ["field"] :])
+        name = "%time" if label(text).lower() == "%time" else " ".join(words[words[:1] == ["field"] :])
         if name == "%time" or (words[:1] == ["field"] and unit is None and name in ("header stamp", "time from start")):
-            unit = 1e-9  # as `rostopic` writes times
+            unit = 1e9  # as `rostopic` writes times
         if name in NAMES and (name or unit):
             found.append(Candidate(name, column, unit))
-    return sorted(found, key=lambda own: (NAMES.index(own.name), label(names[own.column]) != TIME, -(own.unit or 1)))
+    return sorted(found, key=lambda own: (NAMES.index(own.name), label(names[own.column]) != TIME, own.unit or 1))
 
 
 def find_clock(table: Columns, used: Collection[int]) -> Clock | None:
@@ -109,11 +112,13 @@ def find_clock(table: Columns, used: Collection[int]) -> Clock | None:
 
 
 def refuse_unnamed_time(rows: np.ndarray, channels: int) -> None:
-    """Raise if `rows` (row, column) have more columns than the `channels` that are read, and one is a time.
+    """Raise if `rows` (row, column) have more columns than the `channels` that are read, and the first is a time.
 
     A last column that stays the same is taken for a height, with x and y before it.
     """
-    if rows.ndim == 2 and rows.shape[1] > channels and len(rows) > 2 and np.ptp(rows[:, -1]) and _ticks(rows[:, 0]):
+    if rows.shape[1] <= channels or len(rows) < 3 or not np.ptp(rows[:, -1]):
+        return
+    if (rows[0, 0] == 0 or rows[0, 0] > EPOCH[0]) and _ticks(rows[:, 0]):
         raise InputError("the first column looks like the time: name the columns, with t for it")
 
 
@@ -128,19 +133,23 @@ def _clock(table: Columns, found: list[Candidate]) -> Clock:
         is_date = first.dtype.kind == "M" or (cells.dtype.kind != "m" and first >= np.timedelta64(1, "h"))
         return Clock({}, [column], {column: first} if is_date else {})
     cells = cells.astype(np.float64)
-    if unit is None and UNIT.search(text):
-        raise InputError(f"{text!r} is in an unknown unit: give it in seconds, named t")
     if unit is None and len(cells):
-        unit = next((own for own in (1.0, 1e-3, 1e-6, 1e-9) if EPOCH[0] < cells[0] * own < EPOCH[1]), None)
-        is_slow = len(cells) > 1 and np.median(np.diff(cells)) >= SLOW_STEP and np.ptp(cells) >= SLOW_SPAN
-        if unit is None and is_slow and name not in IN_SECONDS:
+        unit = next((own for own in (1.0, 1e3, 1e6, 1e9) if EPOCH[0] < cells[0] / own < EPOCH[1]), None)
+        steps = np.diff(cells) / (unit or 1)
+        doubtful = ABSURD_STEP if unit or name in IN_SECONDS else SLOW_STEP
+        if text != TIME and len(steps) and np.median(steps) >= doubtful and steps.sum() >= SLOW_SPAN:
             raise InputError(f"{text!r} may not be in seconds: name its unit, as in '{text} (s)' or '{text} (ms)'")
     numbers = {column: unit or 1.0}
     if numbers[column] == 1 and not (cells % 1).any():
-        fractions = (own for own in found[1:] if own.unit and own.unit < 1)
-        numbers |= {own.column: own.unit or 1 for own in fractions if (table.head(own.column) * own.unit < 1).all()}
-    is_date = text != TIME and len(cells) and cells[0] * numbers[column] > EPOCH[0]
+        numbers |= {own.column: own.unit or 1 for own in found[1:] if _is_fraction(table, own)}
+    is_date = text != TIME and len(cells) and cells[0] / numbers[column] > EPOCH[0]
     return Clock(numbers, [], {i: table.head(i)[0] for i in numbers} if is_date else {})
+
+
+def _is_fraction(table: Columns, own: Candidate) -> bool:
+    """Whether a column is in parts of a second, and stays below one."""
+    cells, unit = table.head(own.column), own.unit or 1
+    return unit > 1 and cells.dtype.kind in "fiu" and bool((cells < unit).all())
 
 
 def _moments(cells: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ class Columns(Protocol):
         """A column's first cells (row,): numbers, dates, durations or text."""
 
     def blocks(self, numbers: Sequence[int], texts: Sequence[int] = (), /) -> Iterator[dict[int, np.ndarray]]:
-        """For each block of rows, the cells (row,) of the columns `numbers`, as float64, and of `texts`, as they are."""
+        """For each block of rows, the cells (row,) of the columns `numbers`, as float64, and of `texts`."""
 
 
 def matches(names: Sequence[str], channels: Sequence[str]) -> dict[str, list[int]]:

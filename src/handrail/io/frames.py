@@ -80,7 +80,8 @@ def by_name(table: Any, wanted: Sequence[str], channels: Sequence[str] | None = 
     if all(isinstance(key, int | np.integer) for key in keys):
         return None
     names, columns = [str(key[-1] if isinstance(key, tuple) else key) for key in keys], [table[key] for key in keys]
-    if hasattr(index := getattr(table, "index", None), "dtype") and (index.name or index.dtype.kind in "fmM"):
+    index: Any = table.index if hasattr(table, "iloc") else None
+    if index is not None and (index.name or index.dtype.kind in "fmM"):
         names.append(str(index.name or ("datetime" if index.dtype.kind in "mM" else "")))
         columns.append(index)
     if channels:

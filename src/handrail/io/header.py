@@ -1,5 +1,6 @@
 """Finds where the rows of a text table start, what separates its cells, and the names of its columns."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from handrail.io.lines import COMMENTS, FILLER, SPREADSHEET_ERROR, is_number, sp
 MAX_TITLE_LINES = 100
 SEPARATORS = (",", ";", "\t", "|", None)
 """None is any run of spaces."""
-COMMENT_MARK = re.compile(r"(#+|//|%+(?!time)) *(\w+: )?")
+COMMENT_MARK = re.compile(r"(#+|//|%+(?!time)) *(\w+: )?", re.IGNORECASE)
 """With a label that may follow it, such as `columns:`."""
+USUAL_UNIT = re.compile(r"[cmk]?m|[mun]?s|sec|rad|deg|°|in|ft")
 UNIT_AFTER_SPACE = re.compile(r" (?=[(\[][^()\[\]\s]+[)\]])")
 
 Recognizer = Callable[[Sequence[str]], dict[str, int]]
@@ -88,7 +90,17 @@ def named_header(lines: Sequence[str], recognize: Recognizer, enough: int) -> He
     if rows and len(best.names) > 1:  # NumPy writes a header as it is given, whatever separates the rows
         fitting = (mark for mark in (best.separator, *SEPARATORS) if best.fits(split(lines[rows[0]], mark)))
         best = best._replace(separator=next(fitting, best.separator))
+    if rows and _is_units(units := [cell.strip("()[]") for cell in split(lines[rows[0]], best.separator)], best):
+        pairs = itertools.zip_longest(best.names, units[: len(best.names)], fillvalue="")
+        names = [f"{name} ({unit})" if unit.strip("-") else name for name, unit in pairs]
+        if known := recognize(names):
+            return Header(rows[0] + 1, best.separator, names, known)
     return best
+
+
+def _is_units(cells: Sequence[str], header: Header) -> bool:
+    """Whether the row below a header gives the columns' units."""
+    return header.fits(cells) and not any(map(is_number, cells)) and any(map(USUAL_UNIT.fullmatch, cells))
 
 
 def bare_header(lines: Sequence[str], width: int) -> Header:
@@ -106,7 +118,7 @@ def bare_header(lines: Sequence[str], width: int) -> Header:
         has_gaps = "" in cells and numbers and numbers + cells.count("") == len(cells)
         is_index = above is None and cells == ["", *map(str, range(len(cells) - 1))]  # as pandas numbers its columns
         if not is_index and (numbers >= width or has_gaps or numbers + 1 == len(cells) == width):
-            names = [] if above is None else split(above, separator)
+            names: list[str] = [] if above is None else split(above, separator)
             return Header(i, separator, names if len(names) == len(cells) else [""] * len(cells), {})
         above = line
     raise InputError(f"its first {MAX_TITLE_LINES} lines have no row of {width} numbers, apart by spaces, tabs, , or ;")

@@ -17,6 +17,10 @@ FILLER = ' \t,;|"'
 """A line of these alone is empty."""
 COMMENTS = ("#", "//", "%")
 SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[¡¿]?[A-Z/0]+[!?])")
+THOUSANDS = re.compile(
+    r"[+\-\N{MINUS SIGN}]?[1-9]\d{0,2}(?P<mark>[,.'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}])"
+    r"\d{3}((?P=mark)\d{3})*(?P<decimals>(?!(?P=mark))[.,]\d+)?"
+)
 OPENS = re.compile(r'(^|[,;\t|]) *"([^"]|"")*+$')
 CONTINUES = re.compile(r'([^"]|"")*+($|" *([,;\t|]|$))')
 
@@ -75,6 +79,13 @@ def split(line: str, separator: str | None) -> list[str]:
     if separator is None:
         line, separator = " ".join(line.split()), " "
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def ungrouped(cell: str) -> str:
+    """A number without the marks between its thousands, where those cannot be a decimal mark."""
+    match = THOUSANDS.fullmatch(cell)
+    is_clear = match and (match["mark"] not in ".," or match["decimals"] or cell.count(match["mark"]) > 1)
+    return cell.replace(match["mark"], "") if match and is_clear else cell
 
 
 def to_number(cell: str) -> float | None:

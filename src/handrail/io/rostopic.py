@@ -9,10 +9,10 @@ import numpy as np
 from handrail.errors import InputError
 from handrail.io.columns import Columns, chosen, lacking
 
-NAME = re.compile(r"field\.(?:\w+\.)*(?:joint_names|name)(\d+)")
-POSITION = re.compile(r"field\.(?:position|(?:actual|feedback)\.positions)(\d+)")
+NAME = re.compile(r"field\.(?:\w+\.)*(?:joint_names|name)(\d+)", re.IGNORECASE)
+POSITION = re.compile(r"field\.(?:position|(?:actual|feedback)\.positions)(\d+)", re.IGNORECASE)
 """In a JointState, or in a controller's state."""
-POINT = re.compile(r"field\.(?:\w+\.)*points(\d+)\.(?:positions(\d+)|time_from_start)")
+POINT = re.compile(r"field\.(?:\w+\.)*points(\d+)\.(?:positions(\d+)|time_from_start)", re.IGNORECASE)
 """In a JointTrajectory, all of whose points are on one line."""
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.errors import InputError
 from handrail.io.header import MAX_TITLE_LINES, Header, Recognizer, bare_header, named_header
-from handrail.io.lines import COMMENTS, FILLER, is_number, line_blocks, split, to_number
+from handrail.io.lines import COMMENTS, FILLER, is_number, line_blocks, split, to_number, ungrouped
 
 HEAD_ROWS = 100
 """The rows that are looked at to tell what a column holds."""
@@ -54,13 +54,10 @@ class TextTable:
         return "".join(list(above)[-1:])
 
     def head(self, column: int) -> np.ndarray:
-        """A column's first cells: numbers if the very first is one, with NaN for those that are not; or else text."""
+        """A column's first cells: numbers if any is one, with NaN for those that are not; or else text."""
         cells = [row[column] for row in self._head if column < len(row)]
-        return (
-            np.array([to_number(cell) for cell in cells], float)
-            if any(map(is_number, cells[:1]))
-            else np.array(cells, str)
-        )
+        values = [to_number(ungrouped(cell)) for cell in cells]
+        return np.array(cells, str) if all(value is None for value in values) else np.array(values, float)
 
     def blocks(
         self, numbers: Sequence[int], texts: Sequence[int] = (), gaps: bool = False
@@ -126,7 +123,7 @@ class TextTable:
                 raise InputError(f"line {number} has {len(cells)} cells, and {model} has {len(self.names)}")
             cells += [""] * (len(self.names) - len(cells))
             for i in numbers:
-                cell = cells[i]
+                cell = ungrouped(cells[i])
                 if (value := math.nan if gaps and not cell else to_number(cell)) is None:
                     fault = f"{cell!r:.40}, not a number" if cell else "empty"
                     raise InputError(f"line {number}: {self.names[i] or f'column {i + 1}'} is {fault}")

@@ -90,8 +90,9 @@ def _text(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
 
     def recognize(names: Sequence[str]) -> dict[str, int]:
         found = {name: own[0] for name, own in matches(names, channels).items()} or rostopic.joint_columns(names)
-        times = clock.candidates(names)[:1] if TIME in wanted and (found or not channels) else []
-        return found | {TIME: own.column for own in times}
+        if TIME in wanted and (found or not channels) and (times := clock.candidates(names)):
+            found[TIME] = times[0].column
+        return found
 
     with path.open(encoding="utf-8-sig") as file:
         table = TextTable(file, recognize, min(2, len(wanted)))
