@@ -78,7 +78,9 @@ def like_input(inputs: Values, values: Array, gradients: Array) -> tuple[Values,
     values, gradients = cast(values, inputs), cast(gradients, inputs)
     if getattr(inputs, "requires_grad", False):
         change = inputs - inputs.detach()
-        values = values + (gradients * change.reshape(*change.shape[:-1], *[1] * (gradients.ndim - change.ndim), -1)).sum(-1)
+        values = values + (
+            gradients * change.reshape(*change.shape[:-1], *[1] * (gradients.ndim - change.ndim), -1)
+        ).sum(-1)
     return values, gradients
 
 

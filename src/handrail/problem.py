@@ -88,7 +88,9 @@ class Problem:
         values = values.reshape(*shape, values.shape[-1])
         if not slopes:
             return cast(values, real(states)), None
-        return like_input(states, values, joined([own for _, own in found], -2).reshape(*values.shape, states.shape[-1]))
+        return like_input(
+            states, values, joined([own for _, own in found], -2).reshape(*values.shape, states.shape[-1])
+        )
 
     def blockwise(self, function: Callable[..., Values], *states: Values) -> Values:
         """`function(*states)`, for so few members of the batch at a time that their margins take little memory."""

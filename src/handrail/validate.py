@@ -69,5 +69,7 @@ def window(value: Any) -> slice:
 def angle(what: str, value: Any, most: float) -> float:
     """An angle in radians. One that is larger than `most` is taken for a slip."""
     if abs(radians := number(what, value)) > most * (1 + 1e-3):
-        raise InputError(f"{what} is in radians, and {radians:g} looks like degrees: that is {math.radians(radians):.4f}")
+        raise InputError(
+            f"{what} is in radians, and {radians:g} looks like degrees: that is {math.radians(radians):.4f}"
+        )
     return radians

@@ -78,7 +78,9 @@ class Binding:
             for part in whole.parts():
                 self._add(name, part, whole)
         self.world, self.rules = self._builder.build()
-        self.fallible = [own for own in self.sources if type(own.whole).fault is not Constraint.fault or own.whole.fault()]
+        self.fallible = [
+            own for own in self.sources if type(own.whole).fault is not Constraint.fault or own.whole.fault()
+        ]
         """The sources against which nothing may be provable."""
 
     def is_of(self, scene: Scene) -> bool:
@@ -97,7 +99,9 @@ class Binding:
     @cached_property
     def moving(self) -> str | None:
         """The name of the first constraint that reads the scene's clock."""
-        clocked = (own for own in self.sources if own.part.track or (TIME in (own.part.on or ()) and TIME not in self.channels))
+        clocked = (
+            own for own in self.sources if own.part.track or (TIME in (own.part.on or ()) and TIME not in self.channels)
+        )
         return next((own.name for own in clocked), None)
 
     @cached_property
@@ -161,10 +165,14 @@ class Binding:
             reads = [linkage.origin(part.link)] if linkage and part.link else columns
             builder.add_rule(form, part.order, reads, terms, radius, part.intrinsic)
         elif isinstance(part, Orientation) and linkage:
-            builder.add_shape(form, terms._replace(margin=part.chord_margin), (Bound(linkage.direction(part.link, part.axis)),))
+            builder.add_shape(
+                form, terms._replace(margin=part.chord_margin), (Bound(linkage.direction(part.link, part.axis)),)
+            )
         else:
             if part.track:
-                terms = terms._replace(track=builder.add_track(part.track.times, part.track.offsets, part.track.endless))
+                terms = terms._replace(
+                    track=builder.add_track(part.track.times, part.track.offsets, part.track.endless)
+                )
             if linkage and on_linkage:
                 bound = linkage.bound(part, form, self._resting.get(source.whole, {}))
             else:
@@ -173,7 +181,9 @@ class Binding:
             builder.add_shape(form, terms, bound)
 
 
-def bind(scene: Scene, channels: Sequence[str], timed: bool, spheres: bool = False, extra: tuple[Constraint, ...] = ()) -> Binding:
+def bind(
+    scene: Scene, channels: Sequence[str], timed: bool, spheres: bool = False, extra: tuple[Constraint, ...] = ()
+) -> Binding:
     """The scene's binding. It is kept with the scene, and made again only when that has changed."""
     kept, key = scene.bindings, (tuple(channels), timed, spheres, extra)
     if (binding := kept.get(key)) is None or not binding.is_of(scene):

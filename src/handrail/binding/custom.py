@@ -29,7 +29,9 @@ class Custom:
 
     def cover(self, robot: Robot, links: Sequence[str]) -> None:
         """Bind the spheres round these links. A link with no geometry is the point at its origin."""
-        own = [np.zeros((1, 4)) if self.part.link or link not in robot.spheres else robot.spheres[link] for link in links]
+        own = [
+            np.zeros((1, 4)) if self.part.link or link not in robot.spheres else robot.spheres[link] for link in links
+        ]
         self.labels, spheres = [link for link, some in zip(links, own, strict=True) for _ in some], np.vstack(own)
         self.spheres, self.radii = Points(robot.chain, self.labels, spheres[:, :3]), spheres[:, 3]
 

@@ -26,7 +26,8 @@ class BoundLinkage:
         """For each link, the indices of its true solids, and of those that obstacles see."""
         if spheres:
             self.parts = {
-                link: [self._add_sphere(link, sphere[:3], sphere[3]) for sphere in own] for link, own in robot.spheres.items()
+                link: [self._add_sphere(link, sphere[:3], sphere[3]) for sphere in own]
+                for link, own in robot.spheres.items()
             }
         self.labels = {index: link for table in (self.solids, self.parts) for link in table for index in table[link]}
         self._origins: dict[str, int] = {}
@@ -72,12 +73,18 @@ class BoundLinkage:
     def bound(self, part: Constraint, form: Form, resting: Mapping[str, float]) -> tuple[Bound, ...]:
         """The solids that a shape binds. A link that is `resting` on it may touch it, and sink in by so much."""
         if (key := (part.link, part.links, part.allow, part.timed)) not in self._bound:
-            own = ([self.origin(link)] if part.link or link not in self.parts else self.parts[link] for link in self.links(part))
+            own = (
+                [self.origin(link)] if part.link or link not in self.parts else self.parts[link]
+                for link in self.links(part)
+            )
             self._bound[key] = tuple(Bound(solid) for solids in own for solid in solids)
         bound = self._bound[key]
         if isinstance(form, Convex) and not part.timed and (fixed := keeps_its_distance(self.robot, form, part.margin)):
             bound = tuple(own for own in bound if part.link or self.labels[own.solid] not in fixed)
         if resting:
             depths = [resting.get(self.labels[own.solid]) for own in bound]
-            bound = tuple(own if depth is None else Bound(own.solid, part.margin + depth, True) for own, depth in zip(bound, depths, strict=True))
+            bound = tuple(
+                own if depth is None else Bound(own.solid, part.margin + depth, True)
+                for own, depth in zip(bound, depths, strict=True)
+            )
         return bound

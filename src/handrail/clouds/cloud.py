@@ -11,7 +11,7 @@ import numpy as np
 from handrail import validate
 from handrail.clouds import voxels
 from handrail.clouds.arrays import LARGEST, numbers, point_rows
-from handrail.clouds.spacing import covering_radii
+from handrail.clouds.spacing import covering
 from handrail.constraints.builtin import Builtin
 from handrail.constraints.fixed import Fixed
 from handrail.errors import InputError
@@ -78,10 +78,7 @@ class Cloud(Builtin):
             tree = Tree(voxels.enclose(voxels.from_points(centers, radii, size)))
         else:
             tree = Tree(np.column_stack([centers, radii]))
-        if radius is None:
-            tree.balls[:, 3] = np.maximum(tree.balls[:, 3], covering_radii(tree))
-            tree.refit()
-        self._contents = Contents(tree)
+        self._contents = Contents(covering(tree) if radius is None else tree)
 
     @property
     def centers(self) -> np.ndarray:
@@ -92,6 +89,10 @@ class Cloud(Builtin):
     def radii(self) -> np.ndarray:
         """(ball,)"""
         return self._contents.tree.balls[:, 3].copy()
+
+    def hides(self, points: np.ndarray) -> np.ndarray:
+        """Whether each of `points` (n, 3) is in space that an obstacle hides. Points alone hide nothing."""
+        return np.zeros(len(points), bool)
 
     def fault(self) -> str | None:
         if not len(self._contents.tree.balls):

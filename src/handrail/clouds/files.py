@@ -9,17 +9,19 @@ from handrail import validate
 from handrail.clouds.arrays import rigid
 from handrail.clouds.camera import Camera
 from handrail.clouds.cloud import BOUNDED, Cloud
-from handrail.clouds.formats import read_image, read_points, reading
+from handrail.clouds.formats import read_image, read_points
 from handrail.clouds.live import LiveCloud
 from handrail.clouds.removal import clean
-from handrail.clouds.text import read_matrix
+from handrail.clouds.xyz import read_matrix
 from handrail.constraints.base import Constraint
 from handrail.errors import InputError
+from handrail.io.reading import reading
 from handrail.io.scene import build_constraints
 from handrail.robots.body import Disc
 from handrail.robots.robot import Robot
 
 Matrix = list | np.ndarray | Path
+MAX_MATRIX_BYTES = 2**20
 
 
 def read_cloud(
@@ -66,13 +68,17 @@ def read_depth(
     padding: float = 0.01,
     reach: float | None = None,
     *,
+    min_range: float = 0.0,
+    max_range: float | None = None,
+    shadows: bool = True,
     scene_robot: Disc | Robot | None = None,
     **common: Any,
 ) -> Cloud:
     """The cloud in a depth image, which never goes stale. `Camera` and `LiveCloud` explain the keys."""
-    camera, robot = Camera(_matrix(intrinsics), _matrix(pose), scale, noise), None if joints is None else scene_robot
+    camera = Camera(_matrix(intrinsics), _matrix(pose), scale, noise, min_range, max_range)
+    robot = None if joints is None else scene_robot
     options = {"resolution": resolution, "bounds": bounds, "padding": padding, "speckle": speckle, "reach": reach}
-    cloud = LiveCloud(camera, robot, clock=float, **options, **common)  # a clock that stands at 0
+    cloud = LiveCloud(camera, robot, shadows=shadows, clock=float, **options, **common)  # a clock that stands at 0
     cloud.update(read_image(file), joints, ignore=_shapes(ignore))
     if fault := cloud.fault():
         raise InputError(f"{file}: {fault}")
@@ -83,7 +89,7 @@ def _matrix(value: Any) -> Any:
     """A matrix given in place, or the one in a text or NPY file."""
     if not isinstance(value, str | Path):
         return value
-    with reading(path := Path(value)):
+    with reading(path := Path(value), MAX_MATRIX_BYTES):
         return np.load(path, allow_pickle=False) if path.suffix.lower() == ".npy" else read_matrix(path)
 
 

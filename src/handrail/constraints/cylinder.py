@@ -36,4 +36,6 @@ class Capsule(Cylinder):
     kind = "capsule"
 
     def compiled_form(self, on_linkage: bool) -> Convex:
-        return super().compiled_form(on_linkage)._replace(kind=BOX, size=(0.0, 0.0, self.length / 2), radius=self.radius)
+        return (
+            super().compiled_form(on_linkage)._replace(kind=BOX, size=(0.0, 0.0, self.length / 2), radius=self.radius)
+        )

@@ -58,7 +58,10 @@ class Plane(Builtin):
 
     def __init__(self, normal: Any, offset: float, tolerance: float, **common: Any) -> None:
         below, slack = HalfSpace(normal, offset), validate.number("tolerance", tolerance, 0, strict=True)
-        self.dimension, self._sides = below.dimension, [(-below.inward, below.level + slack), (below.inward, slack - below.level)]
+        self.dimension, self._sides = (
+            below.dimension,
+            [(-below.inward, below.level + slack), (below.inward, slack - below.level)],
+        )
         super().__init__(**common)
         if self.keep != "in":
             raise InputError("a plane is kept in: to keep out of a slab, use a box")

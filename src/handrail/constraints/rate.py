@@ -31,7 +31,11 @@ class Speed(Builtin):
         vars(self)["each"] = validate.flag("each", each)
         if self.each and not self.on:
             raise InputError("each = true needs on")
-        if self.links or self.allow or (self.link and (self.order > 1 or self.on or min is not None or self.keep != "in")):
+        if (
+            self.links
+            or self.allow
+            or (self.link and (self.order > 1 or self.on or min is not None or self.keep != "in"))
+        ):
             raise InputError("only a speed takes a link, and then only with max")
         if self.track:
             raise InputError(f"a limit on {self.kind} cannot move")

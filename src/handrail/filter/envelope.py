@@ -51,7 +51,10 @@ def _respond(bank: Bank, belief: Belief, index: int, commands: Table, ticks: int
     """Fill `history` (tick, model) with one channel's past and future positions. Its last row is scratch."""
     kept = belief.positions.shape[1]
     for tick in range(kept + 1):
-        source, own = belief.positions[index, tick] if tick < kept else belief.velocities[index], history[tick if tick < kept else -1]
+        source, own = (
+            belief.positions[index, tick] if tick < kept else belief.velocities[index],
+            history[tick if tick < kept else -1],
+        )
         for model in range(len(own)):
             own[model] = source[model]
     for tick in range(ticks):
@@ -110,13 +113,20 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
     for node in range(len(ticks)):
         low, high, own = bounds[LOW, node, index], bounds[HIGH, node, index], bounds[ACTIVITY, node, index]
         fallen, risen, last_low, last_high = fallen + abs(low - last_low), risen + abs(high - last_high), low, high
-        offset, uncertain = offset_at(channel, loads[_row_at(bank, ticks[node], len(loads)), index] if node else channel.load)
+        offset, uncertain = offset_at(
+            channel, loads[_row_at(bank, ticks[node], len(loads)), index] if node else channel.load
+        )
         offset *= learns * (1.0 if node else developed(belief.clock[0]))
         low, high, other = low + offset, high + offset, others[node] if node and others[node] > own else 0.0
         if not node and not belief.clock[1]:
-            least, most = channel.measured - 2 * math.sqrt(channel.variances[0]), channel.measured + 2 * math.sqrt(channel.variances[0])
+            least, most = (
+                channel.measured - 2 * math.sqrt(channel.variances[0]),
+                channel.measured + 2 * math.sqrt(channel.variances[0]),
+            )
             low, high = min(max(low, least), most), min(max(high, least), most)
-        below = math.sqrt(unexplained(channel, min(own, 2 * fallen), other)) * learns  # no error comes before any motion
+        below = (
+            math.sqrt(unexplained(channel, min(own, 2 * fallen), other)) * learns
+        )  # no error comes before any motion
         above = math.sqrt(unexplained(channel, min(own, 2 * risen), other)) * learns
         bounds[CENTER, node, index] = (low + high + MOVING[0] * (above - below)) / 2
         for tier in range(2):

@@ -163,7 +163,9 @@ def _rescore(bank: Bank, belief: Belief, index: int, seen: float, variance: floa
     """Score the models by a position that was `seen`, less its offset. Returns the best model's position."""
     scores, count, least, best = belief.scores[index], min(belief.clock[1] / MEMORY, 1.0), RULED_OUT, 0
     for delay in range(len(scores)):
-        own = _add_errors(belief.positions[index, -1 - bank.delays[delay]], scores[delay], seen, 1 / variance, count, kept)
+        own = _add_errors(
+            belief.positions[index, -1 - bank.delays[delay]], scores[delay], seen, 1 / variance, count, kept
+        )
         least, best = min(least, own), delay if own < least else best
     for model in range(scores.shape[1]):
         if scores[best, model] == least:
@@ -187,10 +189,14 @@ def _others_activity(channels: Table, index: int) -> float:
 def _learn(bank: Bank, belief: Belief, index: int) -> None:
     channel, share, seconds = belief.channels[index], developed(belief.clock[0]), belief.clock[1]
     covariance, variances, load = channel.covariance, channel.variances, channel.load
-    covariance[0] += channel.excess**2 + (variances[0] / DRIFT_TIME + (DRIFT * channel.activity) ** 2 * variances[1]) * seconds
+    covariance[0] += (
+        channel.excess**2 + (variances[0] / DRIFT_TIME + (DRIFT * channel.activity) ** 2 * variances[1]) * seconds
+    )
     offset, uncertain = offset_at(channel, load)
     seen, others = channel.measured - share * offset, _others_activity(belief.channels, index)
-    own = channel.activity = max(channel.activity, abs(seen - channel.command) - 2 * math.sqrt(variances[0] + uncertain))
+    own = channel.activity = max(
+        channel.activity, abs(seen - channel.command) - 2 * math.sqrt(variances[0] + uncertain)
+    )
     parts = variances[0], variances[1] * own * own, variances[2] * others * others if channel.coupled else 0.0
     noise = parts[0] + parts[1] + parts[2] + (1 - share) ** 2 * (uncertain + offset * offset) / 4
     total = noise + share * share * uncertain
@@ -224,7 +230,11 @@ def measure(bank: Bank, belief: Belief, position: Table, loads: Table, places: T
         channel.excess = 0.0
         if channel.kind == TRACKED:
             (low, high), (offset, uncertain) = _predicted(bank, belief, index), offset_at(channel, loads[index])
-            variance = channel.variances[0] + uncertain + unexplained(channel, channel.activity, _others_activity(channels, index))
+            variance = (
+                channel.variances[0]
+                + uncertain
+                + unexplained(channel, channel.activity, _others_activity(channels, index))
+            )
             seen, early = position[index] - share * offset, (1 - share) * abs(offset)
             channel.excess = max(max(low - seen, seen - high) - early - STRAYED * math.sqrt(variance), 0.0)
     for index in places:

@@ -13,11 +13,14 @@ DEPTH = 128
 
 
 class Tree:
-    """Balls `(x, y, z, radius)`, reordered so that each node holds a run of them. It takes over the array."""
+    """Balls `(x, y, z, radius)`, reordered so that each node holds a run of them. It takes over the array.
 
-    def __init__(self, balls: np.ndarray) -> None:
+    Balls whose radius is `large` or more get a branch of their own, so that they do not slow the search of the rest.
+    """
+
+    def __init__(self, balls: np.ndarray, large: float = math.inf) -> None:
         self.balls = np.ascontiguousarray(balls, dtype=np.float64)
-        self.boxes, self.links = _build(self.balls, LEAF)
+        self.boxes, self.links = _build(self.balls, LEAF, float(large))
         self.refit()
 
     def refit(self) -> None:
@@ -54,7 +57,7 @@ def box_tree(low: np.ndarray, high: np.ndarray, leaf: int) -> tuple[np.ndarray, 
             np.array([[0, len(low), 0, 0]], np.int32),
         )
     centers = np.column_stack([(low + high) / 2, np.arange(len(low))])
-    boxes, links = _build(centers, leaf)
+    boxes, links = _build(centers, leaf, math.inf)
     order = centers[:, 3].astype(np.int64)
     _enclose(np.hstack([low, high])[order], boxes, links)
     return order, boxes, links
@@ -73,7 +76,7 @@ def _enclose(corners: np.ndarray, boxes: np.ndarray, links: np.ndarray) -> None:
 
 
 @compiled
-def _build(balls: np.ndarray, leaf: int) -> tuple[np.ndarray, np.ndarray]:
+def _build(balls: np.ndarray, leaf: int, large: float) -> tuple[np.ndarray, np.ndarray]:
     """Boxes (node, [low, high, largest radius]) and links (node, [first ball, end, first child or 0, depth])."""
     boxes, links = np.empty((2 * len(balls) + 1, 7)), np.empty((2 * len(balls) + 1, 4), np.int32)
     links[0, 0], links[0, 1], links[0, 3] = 0, len(balls), 0
@@ -91,6 +94,8 @@ def _build(balls: np.ndarray, leaf: int) -> tuple[np.ndarray, np.ndarray]:
         if end - first > leaf:
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             middle, split = (box[axis] + box[axis + 3]) / 2, first
+            if not node and balls[:, 3].min() < large <= balls[:, 3].max():
+                axis, middle = 3, large
             for i in range(first, end):  # a partition with no branch to mispredict
                 below = balls[i, axis] < middle
                 for column in range(4):

@@ -197,7 +197,13 @@ def as_path(states: Table, times: Table | None) -> Table:
 
 
 def least_margins(
-    world: World, rules: Table, states: Table, times: Table | None, count: int, exact: bool = False, cutoff: float = math.inf
+    world: World,
+    rules: Table,
+    states: Table,
+    times: Table | None,
+    count: int,
+    exact: bool = False,
+    cutoff: float = math.inf,
 ) -> tuple[Table, Table, Table]:
     """The `count` least margins at each of `states` (state, channel), the least first. Rates are left out.
 

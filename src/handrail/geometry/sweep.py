@@ -142,7 +142,10 @@ def _sweep_rules(
             continue
         eases, first, second = settings.easing != STRICT and not rule.order, 0.0, 0.0
         for row in range(2 if eases and settings.easing == DEEPEST else 0):
-            first, second = second, _rule_at(world, work, rule, references[0], references[1], row, query.margins, nothing)
+            first, second = (
+                second,
+                _rule_at(world, work, rule, references[0], references[1], row, query.margins, nothing),
+            )
         start = max(settings.lead + 1, rule.order) if rule.order else settings.lead
         for row in range(start, len(path) - (0 if rule.order else settings.tail)):
             value = rule_margin(world, work, rule, path, widths, row, query.margins, nothing)
@@ -150,7 +153,9 @@ def _sweep_rules(
                 if settings.easing == RATCHET:  # `first` is the best so far, and `second` the one before this
                     first, second = (value, value) if row == start else (max(first, second), value)
                 excused |= min(first, second if settings.easing == DEEPEST else first) < 0
-                value = eased(value, first, first if settings.easing == RATCHET else second, _query_at(query, settings, row))
+                value = eased(
+                    value, first, first if settings.easing == RATCHET else second, _query_at(query, settings, row)
+                )
             if value < least[0] and (value < 0 or not rule.quiet):
                 least = value, row - rule.order / 2, rule.source, NONE
             if settings.goal == CONTACTS and value < (0.0 if rule.order else settings.reach):

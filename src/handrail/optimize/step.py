@@ -32,7 +32,9 @@ def _add_rates(
     """Add the tangent of each limit on a rate that `path` violates, or nearly. False if there is none."""
     count = conditions.count[0]
     for rule in rules:
-        reserve = (NORM_RESERVE if rule.end != rule.first + 1 else RATE_RESERVE) * abs(rule.high if rule.high < np.inf else rule.low)
+        reserve = (NORM_RESERVE if rule.end != rule.first + 1 else RATE_RESERVE) * abs(
+            rule.high if rule.high < np.inf else rule.low
+        )
         for row in range(max(len(layout.head), rule.order), len(path) if rule.order and reserve < np.inf else 0):
             if not rule_margin(world, work, rule, path, path[:0], row, 1.0, gradient[:0]) < reserve / 8:
                 continue

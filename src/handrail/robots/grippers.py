@@ -27,7 +27,11 @@ def find_grippers(description: Description, chain: Chain) -> dict[str, tuple[flo
         short = joint.kind == "prismatic" and np.ptp(joint.limits) <= SHORT_SLIDE
         named = re.search("grip|finger|jaw", joint.name, re.IGNORECASE)
         if last and np.isfinite(joint.limits).all() and (driven.sum() > 1 or short or named):
-            sweeps = (own for link in _moved(description, chain, channel) for own in _sweeps(description, chain, link, channel))
+            sweeps = (
+                own
+                for link in _moved(description, chain, channel)
+                for own in _sweeps(description, chain, link, channel)
+            )
             if all(np.linalg.norm(own - own[OPENINGS // 2], axis=2).max() <= FINGER_REACH for own in sweeps):
                 found[joint.name] = joint.limits
     return found if len(found) < len(chain.free) else {}

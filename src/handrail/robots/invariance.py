@@ -42,8 +42,12 @@ def keeps_its_distance(robot: Robot, shape: Convex, margin: float) -> set[str]:
             continue
         for side in (1,) if shape.kind == PLANE else (1, -1):
             end = int(side * facing[face] < 0)
-            gap = side * (level.ends[end][0, 0] - shape.pose[3]) @ shape.pose[face] - shape.size[face] - level.radii[end]
-            if gap >= -LEVEL and (shape.kind == PLANE or (gap < margin + 0.05 and _is_over(shape, face, level.ends[end]))):
+            gap = (
+                side * (level.ends[end][0, 0] - shape.pose[3]) @ shape.pose[face] - shape.size[face] - level.radii[end]
+            )
+            if gap >= -LEVEL and (
+                shape.kind == PLANE or (gap < margin + 0.05 and _is_over(shape, face, level.ends[end]))
+            ):
                 found.add(level.link)
     return found
 
@@ -62,7 +66,11 @@ def _levels(robot: Robot) -> list[Level]:
         return vars(robot)["_levels"]
     chain, levels = robot.chain, []
     poses = chain.random(POSES)
-    frames = Points(chain, [joint.child for joint in chain.joints for _ in "ab"], np.array([own for joint in chain.joints for own in (np.zeros(3), joint.axis)])).at(poses[:1])[0]
+    frames = Points(
+        chain,
+        [joint.child for joint in chain.joints for _ in "ab"],
+        np.array([own for joint in chain.joints for own in (np.zeros(3), joint.axis)]),
+    ).at(poses[:1])[0]
     axes = frames[1::2] - frames[::2]
     for link, solids in robot.description.solids.items():
         above = chain.moves[chain.mounts[link][0], 1:]
@@ -78,6 +86,8 @@ def _levels(robot: Robot) -> list[Level]:
         points = corners[:, :1] + vertices @ (corners[:, 1:] - corners[:, :1])
         depths = [sign * points[0] @ axis + radii for sign in (-1, 1)]
         ends = [np.argsort(-own)[: np.count_nonzero(own >= own.max() - LEVEL)] for own in depths]
-        levels.append(Level(link, axis, (points[:, ends[0]], points[:, ends[1]]), (radii[ends[0][0]], radii[ends[1][0]])))
+        levels.append(
+            Level(link, axis, (points[:, ends[0]], points[:, ends[1]]), (radii[ends[0][0]], radii[ends[1][0]]))
+        )
     vars(robot)["_levels"] = levels
     return levels

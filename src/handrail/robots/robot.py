@@ -143,7 +143,9 @@ class Robot(Watched):
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self.chain, self.labels, np.vstack([self.spheres[link][:, :3] for link in dict.fromkeys(self.labels)]))
+        return Points(
+            self.chain, self.labels, np.vstack([self.spheres[link][:, :3] for link in dict.fromkeys(self.labels)])
+        )
 
     @cached_property
     def _all_points(self) -> Points:

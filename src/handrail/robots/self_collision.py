@@ -30,7 +30,9 @@ class SelfCollision(Constraint):
         self.pairs = tuple(pairs)
 
 
-def add_pairs(builder: WorldBuilder, chain: Chain, solids: dict[str, list[int]], pair: Pair, margin: float, source: int) -> None:
+def add_pairs(
+    builder: WorldBuilder, chain: Chain, solids: dict[str, list[int]], pair: Pair, margin: float, source: int
+) -> None:
     """Add every solid of one link against every solid of another. The chain's bodies must be the builder's first."""
     base = chain.base_of(*(chain.mounts[link][0] for link in pair))
     for solid, other in product(*(solids[link] for link in pair)):

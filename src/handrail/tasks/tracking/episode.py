@@ -41,7 +41,9 @@ class Policy:
         return chunk
 
 
-def episode(kind: str, seed: int, single: bool, tracking: str | None = "learned", killed: bool = False) -> dict[str, Any]:
+def episode(
+    kind: str, seed: int, single: bool, tracking: str | None = "learned", killed: bool = False
+) -> dict[str, Any]:
     """The facts of one episode. An odd seed presses, and an even one passes a ball.
 
     Args:

@@ -55,7 +55,10 @@ def point_job(random: np.random.Generator, presses: bool) -> Job:
         radius = random.uniform(0.04, 0.15)
         center = distance * heading + aside * radius * random.choice([0, random.uniform(0, 0.9)], p=[0.1, 0.9])
         obstacle, geom = Ball(center, radius), f'type="sphere" size="{radius}" pos="{_spaced([*center, *extra])}"'
-    joints = "".join(f'<joint name="{name}" type="slide" axis="{_spaced(axis)}"/>' for name, axis in zip(AXES[:count], np.eye(3), strict=False))
+    joints = "".join(
+        f'<joint name="{name}" type="slide" axis="{_spaced(axis)}"/>'
+        for name, axis in zip(AXES[:count], np.eye(3), strict=False)
+    )
     actuators = "".join(f'<position joint="{name}"/>' for name in AXES[:count])
     xml = (
         f'<mujoco><option timestep="0.002" integrator="implicitfast"/><worldbody><geom name="{OBSTACLE}" {geom}/>'
@@ -71,7 +74,9 @@ def arm_job(random: np.random.Generator, presses: bool) -> Job:
     here, there = (polar(radius, sign * random.uniform(0.6, 1.0), height) for sign in (side, -side))
     if not presses:
         size = random.uniform(0.03, 0.07)
-        center = polar(radius + random.uniform(-0.08, 0.08), random.uniform(-0.1, 0.1), height + random.uniform(-0.04, 0.03))
+        center = polar(
+            radius + random.uniform(-0.08, 0.08), random.uniform(-0.1, 0.1), height + random.uniform(-0.04, 0.03)
+        )
         obstacle, geom = Ball(center, size), f'type="sphere" size="{size}" pos="{_spaced(center)}"'
     elif random.random() < 0.5:
         there = here + random.uniform([-0.1, -0.1, -0.1 - height], [0.05, 0.1, -0.02 - height])
@@ -79,7 +84,9 @@ def arm_job(random: np.random.Generator, presses: bool) -> Job:
     else:
         there = polar(radius, -side * random.uniform(0.3, 0.6), height)
         obstacle, geom = _slab(np.array([0.5, -0.17 * side, 0.3]), with_z_along(np.array([0.0, -side, 0])), 3)
-    xml = MJCF.read_text(encoding="utf-8").replace("</worldbody>", f'<geom name="{OBSTACLE}" class="world" {geom}/></worldbody>')
+    xml = MJCF.read_text(encoding="utf-8").replace(
+        "</worldbody>", f'<geom name="{OBSTACLE}" class="world" {geom}/></worldbody>'
+    )
     return Job(xml, arm(), CHANNELS, obstacle, pose_over(here), pose_over(there), random.uniform(0.3, 1.2))
 
 

@@ -42,7 +42,9 @@ class Tuning:
 class ServoRobot:
     """The first `len(start)` joints of a model each have an actuator. Any contact counts as touching."""
 
-    def __init__(self, xml: str, start: Array, tuning: Tuning, random: np.random.Generator, tuned: int | None = None) -> None:
+    def __init__(
+        self, xml: str, start: Array, tuning: Tuning, random: np.random.Generator, tuned: int | None = None
+    ) -> None:
         self.mujoco = mujoco = require("mujoco", "arm")
         self.model: Any = mujoco.MjModel.from_xml_string(xml)
         self.data: Any = mujoco.MjData(self.model)
@@ -60,7 +62,9 @@ class ServoRobot:
             column = np.zeros(model.nv)
             self.mujoco.mj_mulM(model, data, column, np.eye(model.nv)[joint])
             inertia[joint] = column[joint]
-        frequency, damping = np.array([[tuning.frequency], [tuning.damping]]) * SPREAD ** self.random.uniform(-1, 1, (2, count))
+        frequency, damping = np.array([[tuning.frequency], [tuning.damping]]) * SPREAD ** self.random.uniform(
+            -1, 1, (2, count)
+        )
         model.actuator_gainprm[:count, 0] = stiffness = inertia * frequency**2
         model.actuator_biasprm[:count, 1], model.actuator_biasprm[:count, 2] = -stiffness, 0
         model.dof_damping[:count] = 2 * damping * frequency * inertia
