@@ -12,7 +12,7 @@ from handrail.cli import main
 from handrail.errors import InputError
 from handrail.io.datasets import read_demonstrations
 from handrail.models.model import Model
-from handrail.noise import cosine_schedule
+from handrail.sampling.noise import cosine_schedule
 from handrail.tasks.importing import convert
 
 

@@ -7,7 +7,7 @@ import torch
 from handrail import Acceleration, Ball, Box, Disc, Function, HalfSpace, Limit, Normalizer, Problem, Scene, Space, Speed
 from handrail.methods.base import Step
 from handrail.methods.path import Path
-from handrail.noise import Level, Transition
+from handrail.sampling.noise import Level, Transition
 
 XY = ["x", "y"]
 

@@ -28,11 +28,11 @@ if TYPE_CHECKING:
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
     from handrail.filter.safety_filter import SafetyFilter
-    from handrail.hosts.guard import guard
+    from handrail.hosts.attach import guard
     from handrail.hosts.poses import PoseGuard
+    from handrail.hosts.shield import Shield
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
-    from handrail.methods.rollout import Shield
     from handrail.models.learned import LearnedDynamics
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
@@ -58,11 +58,11 @@ _HOMES = {
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "filter.safety_filter": "SafetyFilter",
-    "hosts.guard": "guard",
+    "hosts.attach": "guard",
     "hosts.poses": "PoseGuard",
     "methods": "get_method",
     "methods.base": "Method Step",
-    "methods.rollout": "Shield",
+    "hosts.shield": "Shield",
     "models.learned": "LearnedDynamics",
     "models.model": "Model",
     "normalizer": "Normalizer",

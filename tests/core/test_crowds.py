@@ -26,7 +26,7 @@ from handrail import (
     get_method,
 )
 from handrail.checking import Checker, search
-from handrail.noise import Level, Transition
+from handrail.sampling.noise import Level, Transition
 from handrail.planning import batch
 from handrail.planning.layer import Layer
 from handrail.tasks.arm.body import robot

@@ -6,9 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import handrail as h
-from handrail.hosts.sampler import sample
+from handrail.sampling.model import sample
 from handrail.methods import METHODS
-from handrail.noise import Level, Transition
+from handrail.sampling.noise import Level, Transition
 from handrail.servo import ServoSpace
 from handrail.tasks.arm.body import robot
 from handrail.tasks.maze.scenes import published

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from handrail import Ball, Box, Disc, Limit, Normalizer, Planner, Problem, Scene, Space, Step, get_method
-from handrail.noise import CLEAN, Level, Transition, cosine_schedule
+from handrail.sampling.noise import CLEAN, Level, Transition, cosine_schedule
 from handrail.tasks.maze.scenes import published, random_scene
 
 MOVE = Transition(Level.flow(0.5), Level.flow(0.4))

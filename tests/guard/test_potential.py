@@ -4,7 +4,7 @@ from guard.toys import KINDS, LINE, XY, ball, denoise, make, noise, predict
 
 import handrail
 from handrail.methods.potential import CostGuidance, PotentialField, score_gain
-from handrail.noise import Level, Transition
+from handrail.sampling.noise import Level, Transition
 
 REACH, ETA = 0.5, 0.01
 SCENE = handrail.Scene(

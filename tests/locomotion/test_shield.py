@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from handrail import Box, Dynamics, Function, InputError, Limit, Scene, guard
-from handrail.methods.rollout import Shield
+from handrail.hosts.shield import Shield
 from handrail.models.data import Demonstrations
 from handrail.models.learned import LearnedDynamics
 from handrail.models.training import Recipe

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from handrail.constraints import HalfSpace, Limit
+from handrail.hosts.shield import Shield
 from handrail.methods.base import Method, Step
-from handrail.methods.rollout import Shield
 from handrail.models.model import Config, Model, locate
 from handrail.problem import Problem
 from handrail.scene import Scene

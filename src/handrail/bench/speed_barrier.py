@@ -16,8 +16,8 @@ from handrail.constraints import Ball
 from handrail.methods import get_method
 from handrail.methods.base import Step
 from handrail.methods.qp import Status, solve
-from handrail.noise import Level, Transition
 from handrail.problem import Problem
+from handrail.sampling.noise import Level, Transition
 from handrail.scene import Scene
 from handrail.space import Space
 

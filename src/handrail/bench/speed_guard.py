@@ -15,7 +15,7 @@ from torch import Tensor
 from handrail.bench.table import Row, percent
 from handrail.bench.timing import seconds
 from handrail.constraints import Ball
-from handrail.hosts.guard import guard
+from handrail.hosts.attach import guard
 from handrail.scene import Scene
 
 CALLS, QUICK_CALLS = 10_000, 40

@@ -7,6 +7,7 @@ from handrail.arrays import Array
 from handrail.binding import Binding
 from handrail.filter.state import Decision, FilterState, Request
 from handrail.scene import Scene
+from handrail.servo import Servo
 
 
 class Plant(ABC):
@@ -16,6 +17,9 @@ class Plant(ABC):
     """Of the actions."""
     dt: float
     binding: Binding
+    timed = True
+    """Whether `dt` was given, and not assumed."""
+    servo: Servo | None = None
 
     @abstractmethod
     def bind(self, scene: Scene, state: FilterState) -> None:

@@ -135,6 +135,11 @@ class SafetyFilter:
             raise InputError("the position holds NaN or infinity")
         if time is None and state.given_time is None and plant.binding.moving:
             raise InputError(f"{plant.binding.moving} moves: give the time, to say what time it is in the scene")
+        if time is not None and state.given_time is not None and time < state.given_time:
+            raise InputError(f"the time went back from {state.given_time:g} to {time:g}: for a new episode, call reset()")
+        unmoved = position is None or (state.position is not None and np.array_equal(position, state.position[: len(position)]))
+        if not count and unmoved and state.history is not None and time in (None, state.given_time):
+            return
         state.time += count * plant.dt
         idle = 0.0
         if time is not None and (state.given_time is None or time > state.given_time):
@@ -149,16 +154,15 @@ class SafetyFilter:
 
     def commit(self, decision: Decision) -> FilterReport:
         """The last part: the decision's actions are being handed over."""
-        state = self.state
-        state.ahead, state.unsent, state.offering = decision.commands, decision.rows, decision.offered
-        self.plant.remember(state, decision)
+        self.state.hand_over(decision)
+        self.plant.remember(self.state, decision)
         vars(self)["report"] = report = FilterReport(**decision.fields)
         return report
 
     def copy(self) -> "SafetyFilter":
         """A filter for another robot, which knows what this one does."""
         other = copy.copy(self)
-        other.state, other.plant = copy.copy(self.state), self.plant.copy()
+        other.report, other.state, other.plant = None, copy.copy(self.state), self.plant.copy()
         return other
 
 

@@ -97,6 +97,10 @@ class FilterState:
     """What the plant kept of the last decision, and `elapsed` the rows that have been sent since."""
     elapsed: int = 0
 
+    def hand_over(self, decision: Decision) -> None:
+        """The decision's commands are now what lies ahead."""
+        self.ahead, self.unsent, self.offering = decision.commands, decision.rows, decision.offered
+
     def send(self, count: int) -> Array:
         """Take the next `count` rows as sent, and return them. Beyond the stop, the last row is sent again."""
         sent = self.ahead[:count]

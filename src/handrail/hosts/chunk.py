@@ -1,80 +1,70 @@
-"""One guarded call: steering its steps, and the verdict on what it hands over."""
+"""One guarded call: steering its steps, and handing its sample to the safety filters."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.arrays import joined
+from handrail.arrays import Array, joined, to_numpy
 from handrail.backends import full_precision
-from handrail.checking import Report
-from handrail.errors import InputError, UnsafeError
+from handrail.errors import UnsafeError
+from handrail.filter.safety_filter import SafetyFilter
+from handrail.filter.state import Decision, Request
+from handrail.hosts.actions import ActionFormat
 from handrail.hosts.deadline import Abandoned
-from handrail.hosts.fallback import SHARES, braked
-from handrail.hosts.lanes import Lane
-from handrail.hosts.units import Units
-from handrail.hosts.verdict import GuardReport
-from handrail.methods.base import Step
-from handrail.methods.path import Path
-from handrail.scene import Scene
-from handrail.servo import ServoSpace
+from handrail.hosts.layout import SampleLayout
+from handrail.hosts.members import Members
+from handrail.methods.base import Method
+from handrail.problem import Problem
+from handrail.sampling.loop import Step
 
-if TYPE_CHECKING:
-    from handrail.hosts.state import Guard
+FALLBACKS = ("brake", "hold")
+
+
+class Finished(NamedTuple):
+    """A sample to hand over, in the caller's layout, and each member's decision. None has been committed to."""
+
+    sample: Tensor
+    decisions: list[Decision]
 
 
 class Chunk:
-    """The scene, the robot's position and the time as they are at the start of a call, for samples shaped `like`."""
+    """A batch of samples shaped `like`, for robots that have just been observed. `like` holds any pinned values."""
 
     def __init__(
-        self, guard: "Guard", like: Tensor, units: Units, window: slice, current: Tensor | None, pinned: Tensor | None
+        self, members: Members, method: Method, layout: SampleLayout, form: ActionFormat, like: Tensor, keep_unsafe: bool
     ) -> None:
-        self.guard, self.units, self.window, self.like = guard, units, window, like
-        self.abandoned, self.last = False, like
-        self.repairs_only = type(guard.method) is Path and not guard.method.at
-        """Whether the method leaves alone every step, and a final sample that is safe to its last row."""
+        self.members, self.method, self.layout, self.form, self.keep_unsafe = members, method, layout, form, keep_unsafe
+        self.like = self.last = like
+        self.filters: Sequence[SafetyFilter] = members.filters
+        self.abandoned, self.steers = False, method.steers
+        upright = layout.upright(like)
+        self.rows, self.width = len(form.rows(upright)), layout.units.width(upright)
+        self.pinned = self._fixed = None
+        if layout.pinned is not None:
+            self.pinned = layout.upright(layout.pinned).to(like.device, torch.bool).expand(upright.shape[1:])
+            self._fixed = to_numpy(self.pinned, bool)[layout.window.start :, : self.width]
         self._changed: Tensor | None = None
-        self._fit(len(guard.channels))
-        if pinned is not None and pinned.shape not in (like.shape[1:], (like.shape[1], 1)):
-            raise InputError(f"pinned has shape {tuple(pinned.shape)}, for samples of shape {tuple(like.shape)}")
-        self.pinned = None if pinned is None else pinned.to(like.device, torch.bool).expand(like.shape[1:])
-        self.current = guard.position(len(like), current)
-        self.lanes = [self._lane_of(scene, rows) for rows, scene in guard.scenes(len(like))]
 
-    def _fit(self, count: int) -> None:
-        """Refuse samples that do not go with the channels, the window, the normaliser or the clip."""
-        shape = tuple(self.like.shape)
-        if len(shape) != 3 or shape[2] < count or not shape[1]:
-            raise InputError(f"a sample must be (batch, time, {count} channels), not {shape}")
-        if shape[1] == count < shape[2] / 2 and self.units.assumed:
-            raise InputError(
-                f"samples of shape {shape} seem to be (batch, channel, time): transpose them or, if they are not, "
-                "give a normalizer, such as handrail.Normalizer()"
-            )
-        if not len(range(shape[1])[self.window]):
-            raise InputError(f"the window {self.window} holds none of a sample's {shape[1]} rows")
-        self.units.fit(self.like, count)
-        if any(end.shape[-1:] not in ((), (1,), (self.units.width(self.like),)) for end in self.guard.clip or ()):
-            raise InputError(f"each end of clip must be one number, or {self.units.width(self.like)}")
-
-    def _lane_of(self, scene: Scene, rows: slice) -> Lane:
-        normalizer = self.units.columns(len(self.guard.channels), rows)
-        current = None if self.current is None else self.current[rows]
-        return Lane.of(self.guard, scene, rows, normalizer, self.window, current, self.pinned)
+    @cached_property
+    def problems(self) -> list[tuple[slice, Problem]]:
+        """What a method steers by: each scene's problem, with the members of the batch that are in it."""
+        return self.members.problems(self.form, self.pinned, self.method.steers)
 
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""
-        if self.repairs_only:
+        if not self.steers:
             return self.go_on(step.proposed)
-        method = self.guard.method
+        own = step.transposed() if self.layout.channels_first else step
         with full_precision():
-            if len(self.lanes) == 1:
-                steered = method.step(step, self.lanes[0].problem)
-            else:
-                steered = torch.cat([method.step(_part(step, lane.rows), lane.problem) for lane in self.lanes])
-        return self.go_on(self._noting(step.proposed, steered))
+            whole = len(self.problems) == 1
+            parts = [self.method.step(own if whole else _part(own, rows), problem) for rows, problem in self.problems]
+        steered = self._noting(own.proposed, joined(parts, 0))
+        return self.go_on(step.proposed if steered is own.proposed else self.layout.upright(steered))
 
     def go_on(self, sample: Tensor) -> Tensor:
         """Keep the result of a step, unless the deadline has passed."""
@@ -89,112 +79,111 @@ class Chunk:
             self._changed = changed if self._changed is None else self._changed | changed
         return after
 
-    def _lane(self, index: int) -> Lane:
-        return self.lanes[index if len(self.lanes) > 1 else 0]
-
     def actions(self, sample: Tensor) -> Tensor:
-        """What the robot is given for `sample`: un-normalised, then clipped."""
-        return self.clipped(self.units.physical(sample))
+        """The physical actions (batch, executed row, column) of one of the caller's samples."""
+        return self.form.actions(self.layout.upright(sample))[:, self.layout.window]
 
-    def clipped(self, actions: Tensor) -> Tensor:
-        """Physical actions within the guard's `clip`."""
-        clip = self.guard.clip
-        return actions if clip is None else actions.clamp(*(end.to(actions) for end in clip))
-
-    def check(self, actions: Tensor, index: int) -> Report:
-        """The verdict on member `index` of a batch of physical actions."""
-        return self._lane(index).member(index).check(actions)[0]
-
-    def check_all(self, actions: Tensor, ahead: bool = False) -> list[Report]:
-        """The verdict on every member; with `ahead`, on the rows after the window too."""
-        return [report for lane in self.lanes for report in lane.check(actions, ahead)]
-
-    def finish(self, sample: Tensor) -> tuple[Tensor, list[GuardReport]]:
-        """The sample to hand over, and a report on each member. An unsafe one gives way to a fallback."""
-        method = self.guard.method
-        if self.repairs_only and all(ahead := self.check_all(self.actions(sample), ahead=True)):
-            return sample, [GuardReport(**vars(report)) for report in ahead]  # one check has served for two
-        parts = []
-        with torch.no_grad(), full_precision():
-            for lane in self.lanes:
-                if isinstance(method, Path) and self.repairs_only:
-                    unsafe = [i for i, report in enumerate(ahead[lane.rows]) if not report.safe]
-                    parts.append(method.repair(sample[lane.rows], lane.problem, unsafe))
-                else:
-                    parts.append(method.finish(sample[lane.rows], lane.problem))
+    def finish(self, given: Tensor) -> Finished:
+        """What to hand over for the sample that has been drawn."""
+        sample = upright = self.layout.upright(given)
+        self.layout.confirm(sample, len(self.members.channels))
+        if self.method.finishes:
+            with torch.no_grad(), full_precision():
+                parts = [self.method.finish(sample[rows], problem) for rows, problem in self.problems]
             sample = self._noting(sample, joined(parts, 0))
-        changed = [False] * len(sample) if self._changed is None else self._changed.tolist()
-        reports = []
-        for index, verdict in enumerate(self.check_all(self.actions(sample))):
-            report = GuardReport(**vars(verdict), outcome="corrected" if changed[index] else "passed")
-            if not report.safe and not self.guard.keep_unsafe:
-                stops = [share * (report.row or 0.0) for share in SHARES]
-                sample, report = self._fall_back(sample, index, f"{report.reason} {report.place}".strip(), stops)
-            reports.append(report)
-        return sample, reports
+        offered = self.form.commands(sample)
+        decisions = self.members.each(lambda member: self._decide(sample, member, offered[member]))
+        for decision, changed in zip(decisions, () if self._changed is None else self._changed.tolist(), strict=False):
+            if changed and decision.fields["outcome"] == "passed":
+                decision.fields.update(outcome="corrected", cause="the method steered the sample")
+        sample = self._rewritten(sample, offered, decisions)
+        return Finished(given if sample is upright else self.layout.upright(sample), decisions)
 
-    def hold(self, cause: str) -> tuple[Tensor, list[GuardReport]]:
-        """The same with no sample to start from: every member holds."""
-        sample, reports = self.like, []
-        if self._unheld(sample).numel():
-            raise InputError(
-                f"to hold without a sample, current must have all {self.units.width(sample)} action columns"
-            )
-        for index in range(len(sample)):
-            sample, report = self._fall_back(sample, index, cause, [])
-            reports.append(report)
-        return sample, reports
+    def hold(self, cause: str) -> Finished:
+        """The same with no sample to start from: every member stops."""
+        sample = self.layout.upright(self.like)
+        offered = self.form.commands(sample)
+        decisions = [
+            own.plant.stop(own.state, self._request(sample, member, offered[member]), cause)
+            for member, own in enumerate(self.filters)
+        ]
+        return Finished(self.layout.upright(self._rewritten(sample, offered, decisions)), decisions)
 
-    def _unheld(self, sample: Tensor) -> Tensor:
-        """The first executed row's absolute actions that have no current value. A fallback starts from these."""
-        known = len(self.guard.channels) if self.guard.dynamics or self.current is None else self.current.shape[1]
-        return sample[:, self.window][:, 0, known : self.units.width(sample) if self.guard.actions == "absolute" else 0]
+    def judge(self, actions: Tensor | Array) -> list[Decision]:
+        """The decisions that hand over physical `actions` (batch, row, column) as they are, safe or not."""
+        commands = self.form.absolute(to_numpy(actions))
+        return [
+            own.decide(Request(rows[None], len(rows), correct=False, keep_unsafe=True))
+            for own, rows in zip(self.filters, commands, strict=True)
+        ]
 
-    def _fall_back(self, sample: Tensor, index: int, cause: str, stops: list[float]) -> tuple[Tensor, GuardReport]:
-        """The first of the brakes that is safe, or else the hold, whose report may say that it is unsafe too."""
-        if self.current is None:
+    def _request(self, sample: Tensor, member: int, offered: Array) -> Request:
+        received = partial(self.form.received, sample, member, offered, self.pinned)
+        corrects = self.method.corrects or self.members.rolls_out
+        return Request(offered[None], self.rows, received, self._fixed, corrects)
+
+    def _decide(self, sample: Tensor, member: int, offered: Array) -> Decision:
+        guard, request = self.filters[member], self._request(sample, member, offered)
+        unplaced = guard.state.history is None
+        try:
+            decision = guard.decide(request._replace(keep_unsafe=self.keep_unsafe and not request.correct))
+            fell_back = decision.fields["outcome"] in FALLBACKS
+            if self.keep_unsafe:
+                return guard.decide(request._replace(keep_unsafe=True)) if fell_back else decision
+            self._refuse_unless_held(guard, decision, unplaced and fell_back)
+        except Exception:
+            if unplaced:  # it has taken its start from a sample that is not handed over
+                guard.reset()
+            raise
+        return decision
+
+    def _refuse_unless_held(self, guard: SafetyFilter, decision: Decision, nowhere_to_hold: bool) -> None:
+        """A result that is not safe is handed over only if it is the robot's stop."""
+        cause = decision.fields["cause"] or decision.fields.get("reason")
+        if nowhere_to_hold:
             raise UnsafeError(f"no safe sample ({cause}), and no position to hold: give the guard current=")
-        if not self._unheld(sample)[index].isfinite().all():
-            raise UnsafeError(f"no safe sample ({cause}), and current has too few columns to hold them all")
-        width = self.units.width(sample)
-        normalizer = self.units.columns(width, slice(index, index + 1))
-        wanted = normalizer.physical(sample[index : index + 1, :, :width].double())[0]
-        frozen = 0 if self.pinned is None else int(self.pinned[self.window, :width].all(1).cumprod(0).sum())
-        for outcome, slowed in self._ways_to_stop(wanted, index, stops, frozen):
-            tried = sample.clone()
-            tried[index : index + 1, :, :width] = normalizer.normalized(slowed[None])
-            tried = tried if self.pinned is None else torch.where(self.pinned, sample, tried)
-            report = GuardReport(
-                **vars(self.check(actions := self.actions(tried), index)), outcome=outcome, cause=cause
-            )
-            if report.safe:
-                return tried, report
-        slack = 8 * max(torch.finfo(sample.dtype).eps, 1e-7) * (slowed.abs() + normalizer.like(slowed)[0].abs().max())
-        if frozen or not ((actions[index].to(slowed) - slowed).abs() <= slack)[self.window].all():
+        if decision.fields["safe"] or decision.fields["outcome"] in ("passed", "corrected"):
+            return
+        if self.members.rolls_out:
+            raise UnsafeError(f"no safe actions were found ({cause}), and these dynamics give no safe way to hold")
+        assert guard.state.history is not None
+        frozen = self._fixed is not None and self._fixed[0].all()
+        last = torch.from_numpy(guard.state.history[-1])
+        if frozen or (self.form.kind == "absolute" and not torch.allclose(self.form.clipped(last), last)):
             raise UnsafeError(f"no safe sample ({cause}), and frozen or clipped actions leave no way to hold")
-        return tried, report
 
-    def _ways_to_stop(
-        self, wanted: Tensor, index: int, stops: list[float], frozen: int
-    ) -> Iterator[tuple[str, Tensor]]:
-        """Physical actions that stop the robot, the gentlest first."""
-        assert self.current is not None
-        space, kind = self._lane(index).member(index).problem.space, self.guard.actions
-        start = self.current[index, : len(space.channels) if isinstance(space, ServoSpace) else None]
-        for stop in stops if wanted[space.first :].isfinite().all() else []:  # a broken chunk has no path to follow
-            if stop - frozen > 0.1:
-                yield "brake", braked(wanted, start, kind, stop, self.window, frozen)
-        yield "hold", (held := braked(wanted, start, kind, 0.0, self.window, frozen))
-        if isinstance(space, ServoSpace) and not frozen:
-            yield "hold", self.clipped(space.stopped(held))
+    def _rewritten(self, sample: Tensor, offered: Array, decisions: list[Decision]) -> Tensor:
+        """The sample that gives the decisions' actions. It is `sample` itself if that does."""
+        rows, encoded = self.rows, None
+        for member, decision in enumerate(decisions):
+            if not np.array_equal(decision.commands[:rows], offered[member, :rows]):
+                encoded = np.full((len(sample), rows, self.width), np.nan) if encoded is None else encoded
+                encoded[member] = self.form.encoded(sample, member, offered[member], decision.commands)
+        if encoded is None:
+            return sample
+        result = self.form.overwritten(sample, encoded, self.pinned)
+        for member, (decision, got) in enumerate(zip(decisions, self.form.commands(result)[:, :rows], strict=True)):
+            if not np.array_equal(decision.commands[:rows], got):  # rounding twice has moved them
+                again = self.filters[member].decide(Request(got[None].copy(), rows, correct=False, keep_unsafe=True))
+                decisions[member] = restated(decision, again)
+                if decision.fields["safe"] and not again.fields["safe"] and not self.keep_unsafe:
+                    raise UnsafeError(f"the sample's precision cannot hold safe actions: {again.fields.get('reason')}")
+        return result
+
+
+def restated(decision: Decision, again: Decision) -> Decision:
+    """A newer verdict, with the outcome and the cause of the decision that made the actions."""
+    kept = {name: decision.fields[name] for name in ("outcome", "cause", "deviation") if name in decision.fields}
+    return again._replace(fields=again.fields | kept, offered=decision.offered, memory=decision.memory)
 
 
 def _part(step: Step, rows: slice) -> Step:
-    """Some members of a step. The network still sees the whole batch, which its conditioning belongs to."""
-    whole = step.denoise
+    """The step of some members. The network is still called with the whole batch, which its conditioning fits."""
+    denoise = step.denoise
+    if denoise is None:
+        return step.part(rows)
 
-    def denoise(sample: Tensor) -> Tensor:
-        assert whole is not None
-        return whole(torch.cat([step.sample[: rows.start], sample, step.sample[rows.stop :]]))[rows]
+    def own(sample: Tensor) -> Tensor:
+        return denoise(torch.cat([step.sample[: rows.start], sample, step.sample[rows.stop :]]))[rows]
 
-    return replace(step.part(rows), denoise=whole and denoise)
+    return replace(step.part(rows), denoise=own)

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from handrail.sampling.loop import same_autocast
+
 T = TypeVar("T")
 RESERVE = 0.01
 """The seconds kept for waking up: Python may let the other thread run on for 5 ms, and so may the system."""
@@ -62,10 +64,3 @@ def in_these_modes(job: Callable[[], T], device: torch.device) -> Callable[[], T
             return cast()
 
     return run
-
-
-def same_autocast(function: Callable[..., T], device: torch.device) -> Callable[..., T]:
-    """`function` under the autocast that is in force now."""
-    if not torch.is_autocast_enabled(device.type):
-        return function
-    return torch.autocast(device.type, torch.get_autocast_dtype(device.type))(function)

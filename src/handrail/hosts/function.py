@@ -11,11 +11,10 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.errors import InputError, unknown
-from handrail.hosts.deadline import same_autocast
-from handrail.hosts.state import Guard
-from handrail.hosts.units import Units
-from handrail.methods.base import Step
-from handrail.noise import CLEAN, PREDICTIONS, Level, Transition
+from handrail.hosts.guard import Guard
+from handrail.hosts.layout import SampleLayout
+from handrail.sampling.loop import denoise
+from handrail.sampling.noise import CLEAN, PREDICTIONS, Level, Transition
 
 
 class GuardedSampler:
@@ -34,9 +33,7 @@ class GuardedSampler:
         self,
         network: Callable[..., Tensor],
         guard: Guard,
-        units: Units,
-        window: slice,
-        pinned: Tensor | None,
+        layout: SampleLayout,
         prediction: str | None = None,
         steps: int = 10,
         alphas_cumprod: Any = None,
@@ -47,7 +44,7 @@ class GuardedSampler:
             raise InputError(f"give prediction=, to say what the function returns. Choices: {', '.join(PREDICTIONS)}")
         if prediction not in PREDICTIONS:
             raise unknown("prediction type", prediction, PREDICTIONS)
-        self.network, self.guard, self.units, self.window, self.pinned = network, guard, units, window, pinned
+        self.network, self.guard, self.layout = network, guard, layout
         self.prediction, self.clip_sample = prediction, clip_sample
         self.times: list[float]
         if prediction == "flow":
@@ -72,27 +69,19 @@ class GuardedSampler:
         if not isinstance(noise, Tensor) or not noise.is_floating_point():
             raise InputError(f"the noise must be a tensor of real numbers, not {noise!r:.60}")
         start, draw = perf_counter(), partial(self._draw, noise, generator, args, kwargs)
+        layout = self.layout
         if self.guard.removed:
-            return self.units.physical(draw())[:, self.window]
-        known = torch.zeros_like(noise) if self.pinned is None else noise * self.pinned.to(noise.device)
-        chunk = self.guard.begin(known, self.units, self.window, pinned=self.pinned)
-        return chunk.actions(self.guard.run(chunk, draw, start))[:, self.window]
+            return layout.units.physical(layout.upright(draw()))[:, layout.window]
+        known = torch.zeros_like(noise) if layout.pinned is None else noise
+        chunk = self.guard.begin(known, layout)
+        return chunk.actions(self.guard.run(chunk, draw, start))
 
     def _draw(self, noise: Tensor, generator: torch.Generator | None, args: tuple, kwargs: dict) -> Tensor:
-        def denoise(time: float, level: Level, sample: Tensor) -> Tensor:
+        def estimate(time: float, level: Level, sample: Tensor) -> Tensor:
             output = self.network(sample, torch.full((len(sample),), time, device=sample.device), *args, **kwargs)
             clean = level.clean(output, sample, self.prediction)
             return clean if self.clip_sample is None else clean.clamp(-self.clip_sample, self.clip_sample)
 
-        sample, chunk, count = noise, self.guard.drawing, len(self.times)
-        pinned = None if self.pinned is None else self.pinned.to(noise.device)
-        for done, (time, move) in enumerate(zip(self.times, self.transitions, strict=True), 1):
-            clean = denoise(time, move.source, sample).to(sample.dtype)
-            proposed = torch.add(move.clean_gain * clean, sample, alpha=move.sample_gain)
-            if move.variance:
-                proposed += torch.empty_like(sample).normal_(0.0, move.variance**0.5, generator=generator)
-            if chunk is not None:
-                again = same_autocast(partial(denoise, time, move.source), sample.device)
-                proposed = chunk.steer(Step(sample, proposed, clean, move, count - done, count, again))
-            sample = proposed if pinned is None else torch.where(pinned, noise, proposed)
-        return sample
+        chunk, schedule = self.guard.drawing, list(zip(self.times, self.transitions, strict=True))
+        pinned = None if self.layout.pinned is None else self.layout.pinned.to(noise.device)
+        return denoise(estimate, schedule, noise, pinned, generator, chunk and chunk.steer)

@@ -9,16 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from handrail.arrays import padded
-from handrail.checking import Report
+from handrail.arrays import Array, to_numpy
 from handrail.errors import InputError
-from handrail.hosts.chunk import Chunk
-from handrail.hosts.deadline import same_autocast
+from handrail.hosts.chunk import Chunk, restated
+from handrail.hosts.guard import Guard
+from handrail.hosts.layout import SampleLayout
 from handrail.hosts.processors import ACTION, STATE, Processors
 from handrail.hosts.scheduler import GuardedScheduler, SchedulerHost
-from handrail.hosts.state import Guard
-from handrail.methods.base import Step
-from handrail.noise import Level, Transition
+from handrail.sampling.loop import Step, same_autocast
+from handrail.sampling.noise import Level, Transition
 
 FLOWS = ("pi0", "pi05", "smolvla")
 Batch = dict[str, Any]
@@ -31,10 +30,11 @@ class QueueHost:
         self.policy, self.config, self.guard, self.processors = policy, policy.config, guard, processors
         self.select, self.selecting = policy.select_action, False
         self.start: float | None = None
-        self.origin: Tensor | None = None
+        self.origin: Array | None = None
         """Where the robot was when the queued chunk was drawn."""
         self.queue.clear()
         guard.patch(policy, "select_action", self.select_action)
+        guard.follow_reset(policy)
 
     @property
     def queue(self) -> deque[Tensor]:
@@ -44,18 +44,26 @@ class QueueHost:
     def begin(self, batch: Batch, like: Tensor, window: slice, pinned: Tensor | None = None) -> Chunk:
         """Start a chunk from the state in `batch`."""
         observed = self.processors.position(batch) if self.guard.current is None else None
-        chunk = self.guard.begin(like, self.processors.units(), window, observed, pinned)
-        self.origin = self.origin if self.queue else chunk.current
+        chunk = self.guard.begin(like, SampleLayout(self.processors.units(), window, pinned), observed)
+        self.origin = self.origin if self.queue else chunk.form.origins
         return chunk
 
-    def _again(self, chunk: Chunk, actions: Tensor) -> list[Report]:
-        """Relative actions may be added to the position now, or to that at the chunk's start. Both must be safe."""
-        verdicts = chunk.check_all(actions)
-        if self.guard.actions != "relative" or self.origin is None or chunk.current is None:
-            return verdicts
-        count = len(self.guard.channels)
-        back = padded((self.origin - chunk.current)[:, None, :count], -1, 0, actions.shape[-1] - count)
-        return [own and other for own, other in zip(verdicts, chunk.check_all(actions.cpu() + back), strict=True)]
+    def _still_safe(self, batch: Batch) -> bool:
+        """Check the queue again, and report on it.
+
+        Relative actions may be added to the position now, or to that at the chunk's start. Both must be safe.
+        """
+        guard, queued = self.guard, torch.stack(list(self.queue), 1)
+        before, chunk = guard.decisions, self.begin(batch, queued, slice(None))
+        actions = to_numpy(chunk.actions(queued))
+        decisions = both = chunk.judge(actions)
+        if guard.actions == "relative" and self.origin is not None:
+            both = decisions + chunk.judge(actions + (self.origin - chunk.form.origins)[:, None])
+        if len(before) != len(queued) or not (guard.keep_unsafe or all(own.fields["safe"] for own in both)):
+            guard.executed = 0
+            return False
+        guard.commit([restated(old, new) for old, new in zip(before, decisions, strict=True)])
+        return True
 
     def zeros(self, batch: Batch, rows: int) -> Tensor:
         """A chunk of the right size, on the right device."""
@@ -66,14 +74,11 @@ class QueueHost:
         """Check what is queued against the scene and the position as they are now, and plan again if that fails."""
         self.start, self.selecting = perf_counter(), True
         try:
-            if self.queue:
-                before, queued = self.guard.reports, torch.stack(list(self.queue), 1)
-                chunk = self.begin(batch, queued, slice(None))
-                verdicts = self._again(chunk, chunk.actions(queued))
-                self.guard.reports = [old.again(verdict) for old, verdict in zip(before, verdicts, strict=False)]
-                if len(before) != len(queued) or not (all(self.guard.reports) or self.guard.keep_unsafe):
-                    self.queue.clear()
-            return self.select(batch, *args, **kwargs)
+            if self.queue and not self._still_safe(batch):
+                self.queue.clear()
+            action = self.select(batch, *args, **kwargs)
+            self.guard.executed = 1
+            return action
         finally:
             self.start, self.selecting = None, False
 
@@ -148,7 +153,7 @@ class FlowHost(QueueHost):
 
         sample = self.guard.run(chunk, draw, start)
         passed = pinned is not None and all(report.outcome == "passed" for report in self.guard.reports)
-        return drawn[0] if passed and all(chunk.check_all(chunk.actions(drawn[0]))) else sample
+        return drawn[0] if passed and all(own.fields["safe"] for own in chunk.judge(chunk.actions(drawn[0]))) else sample
 
     def denoise_step(self, *args: Any, x_t: Tensor, **kwargs: Any) -> Tensor:
         """The velocity whose Euler step lands where the method wants."""

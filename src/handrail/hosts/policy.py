@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from handrail.errors import InputError, UnsafeError
-from handrail.hosts.chunk import Chunk
+from handrail.hosts.chunk import Chunk, restated
+from handrail.hosts.guard import Guard
+from handrail.hosts.layout import SampleLayout
 from handrail.hosts.scheduler import GuardedScheduler, SchedulerHost
-from handrail.hosts.state import Guard
 from handrail.hosts.units import Units
 
 POSITION = "agent_pos"
@@ -53,7 +54,7 @@ class PolicyHost:
         """Start a chunk."""
         units = self.units()
         fits = self.observed is not None and self.observed.shape[-1] == units.width(like)
-        self.chunk = self.guard.begin(like, units, self.window, self.observed if fits else None, pinned)
+        self.chunk = self.guard.begin(like, SampleLayout(units, self.window, pinned), self.observed if fits else None)
         return self.chunk
 
     def conditional_sample(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -62,7 +63,7 @@ class PolicyHost:
         mask = given["condition_mask"]
         chunk = self.begin(given["condition_data"], mask.any(0) if mask.any() else None)
         sample = self.guard.run(chunk, lambda: self.sample(*args, **kwargs), self.start)
-        self.checked = chunk.actions(sample)[:, self.window]
+        self.checked = chunk.actions(sample)
         return sample
 
     def predict_action(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,20 +87,22 @@ class PolicyHost:
         rows = len(range(chunk.like.shape[1])[self.window])
         if not isinstance(actions, Tensor) or actions.shape[:2] != (len(chunk.like), rows):
             raise InputError(f"predict_action does not return the {rows} rows that were checked: give window=")
-        actions = chunk.clipped(actions)
+        actions = chunk.form.clipped(actions)
         if (
             self.checked is not None
             and self.checked.shape == actions.shape
             and (self.checked == actions.to(self.checked)).all()
         ):
             return
-        whole = torch.nn.functional.pad(actions, (0, 0, self.window.start or 0, 0))
-        before, guard.reports = guard.reports, [old.again(chunk.check(whole, i)) for i, old in enumerate(guard.reports)]
-        for old, new in zip(before, guard.reports, strict=True):
-            if old.safe and not new.safe and not guard.keep_unsafe:
+        decisions = [restated(old, new) for old, new in zip(guard.decisions, chunk.judge(actions), strict=True)]
+        for old, new in zip(guard.reports, decisions, strict=True):
+            if old.safe and not new.fields["safe"] and not guard.keep_unsafe:
+                guard.reports, guard.executed = [], 0
                 raise UnsafeError(
-                    f"the policy changed its actions after sampling, and {new.reason}: if it clips them, give clip="
+                    f"the policy changed its actions after sampling, and {new.fields['reason']}: "
+                    "if it clips them, give clip="
                 )
+        guard.commit(decisions)
 
 
 def attach(policy: Any, guard: Guard, normalizer: Any = None, window: slice | None = None) -> None:
@@ -113,6 +116,7 @@ def attach(policy: Any, guard: Guard, normalizer: Any = None, window: slice | No
         raise InputError("a deadline must end the loop, and this policy has no conditional_sample to end it in")
     if host.predict is not _absent:
         guard.patch(policy, "predict_action", host.predict_action)
+    guard.follow_reset(policy)
     if guard.method.needs_denoiser:
         if not isinstance(getattr(policy, "model", None), torch.nn.Module):
             raise InputError("this method calls the network, and the policy has none at .model")

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.errors import InputError, unknown
-from handrail.hosts.guard import SETTINGS
-from handrail.hosts.state import Guard
+from handrail.hosts.attach import SETTINGS
+from handrail.hosts.guard import Guard
+from handrail.hosts.layout import SampleLayout
 from handrail.hosts.units import Units
 from handrail.methods import get_method
 from handrail.normalizer import Normalizer
@@ -55,17 +56,17 @@ class PoseGuard:
             raise InputError(f"poses must be real numbers of shape (batch, row, column), not {tuple(given.shape)}")
         wanted, guard = given.to("cpu", torch.float64), self.guard
         guard.current = joints
-        robot = guard.scenes(len(wanted))[0][1].body
+        robot = guard.scenes(len(wanted))[0].body
         if isinstance(robot, Robot) and robot is not self.poses.robot:
             self.poses = Poses(robot, self.poses.link, self.poses.rotation)
-        start = guard.position(len(wanted), None)
+        start = guard.position(len(wanted))
         if start is None or start.shape[1] != len(guard.channels):
             raise InputError(f"give the robot's joints: {', '.join(guard.channels)}")
         finite = wanted.isfinite().all(-1, keepdim=True)
-        solved, missed = self.poses.joints(wanted.where(finite, 1.0), start[:, None])
+        solved, missed = self.poses.joints(wanted.where(finite, 1.0), torch.from_numpy(start)[:, None])
         solved = solved.where(finite, torch.nan)
-        chunk = guard.begin(solved, Units(Normalizer()), self.window)
-        safe = chunk.actions(guard.run(chunk, lambda: solved))
+        chunk = guard.begin(solved, SampleLayout(Units(Normalizer()), self.window))
+        safe = chunk.form.actions(guard.run(chunk, lambda: solved))
         kept = (safe == solved).all(-1) & (missed <= 10 * PRECISION)
         guard.reports = [
             replace(

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from handrail.errors import InputError
 from handrail.hosts.chunk import Chunk
-from handrail.hosts.deadline import same_autocast
-from handrail.hosts.state import Guard
-from handrail.methods.base import Step
-from handrail.noise import CLEAN, Level, Transition
+from handrail.hosts.guard import Guard
+from handrail.sampling.loop import Step, same_autocast
+from handrail.sampling.noise import CLEAN, Level, Transition
 
 DDPM, DDIM, FLOW = SCHEDULERS = ("DDPMScheduler", "DDIMScheduler", "FlowMatchEulerDiscreteScheduler")
 
@@ -59,7 +58,7 @@ class SchedulerHost:
         chunk = self.guard.drawing
         if self.guard.removed or (chunk is None and self.begin is None):
             return self.scheduler.step(*args, **kwargs)
-        if chunk is not None and chunk.repairs_only:
+        if chunk is not None and not chunk.steers:
             result = self.scheduler.step(*args, **kwargs)
             chunk.go_on(result[0] if isinstance(result, tuple) else result.prev_sample)
             return result
@@ -73,10 +72,13 @@ class SchedulerHost:
         if self.network_call is not None:
             step.denoise = same_autocast(partial(self._denoise, sample, transition.source), sample.device)
         steered = self._alone(step) if chunk is None else chunk.steer(step)
+        if steered is step.proposed and (index or self.kind == FLOW):
+            return result
         if isinstance(result, tuple):
-            return steered, *result[1:]
-        if steered is not step.proposed:
-            result.prev_sample = steered
+            return steered, *(steered if not index else other for other in result[1:])
+        result.prev_sample = steered
+        if not index and "pred_original_sample" in result:  # callers take this for the result too
+            result.pred_original_sample = steered
         return result
 
     def _alone(self, step: Step) -> Tensor:
@@ -87,7 +89,7 @@ class SchedulerHost:
         if step.index:
             return steered
         if chunk.pinned is not None:  # the caller writes these back after every step
-            steered = torch.where(chunk.pinned, step.sample.to(steered), steered)
+            steered = torch.where(chunk.layout.upright(chunk.pinned), step.sample.to(steered), steered)
         return self.guard.run(chunk, lambda: steered)
 
     def _transition(self, given: dict[str, Any]) -> tuple[int, Transition]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,14 +18,12 @@ class Units:
 
     normalizer: Normalizer
     unnormalize: Callable[[Tensor], Tensor] | None = None
-    assumed: bool = False
-    """Whether nothing is known of the actions' units, and so of their width."""
 
     @classmethod
     def of(cls, normalizer: Any, width: int) -> "Units":
         """From None, a `Normalizer`, or an object whose `unnormalize` takes tensors that are `width` wide."""
         if normalizer is None or isinstance(normalizer, Normalizer):
-            return cls(normalizer or Normalizer(), assumed=normalizer is None)
+            return cls(normalizer or Normalizer())
         if not callable(getattr(normalizer, "unnormalize", None)):
             raise InputError(f"normalizer must be a handrail.Normalizer or have unnormalize, not {normalizer!r:.60}")
         if "scale" in getattr(normalizer, "params_dict", ()):  # diffusion_policy's knows its width
@@ -36,9 +35,19 @@ class Units:
             raise InputError(f"the normaliser has no statistics for {width} action columns: {error}") from error
         return cls(measured(Normalizer.from_limits(low.squeeze(0), high.squeeze(0))), normalizer.unnormalize)
 
+    @cached_property
+    def known_width(self) -> int:
+        """How many action columns the statistics are for, or 0 if they are the same for all."""
+        return max(self.normalizer.scale.shape[-1:] + self.normalizer.offset.shape[-1:], default=0)
+
+    @cached_property
+    def separable(self) -> bool:
+        """Whether `physical` takes any part of a batch."""
+        return self.unnormalize is None and max(self.normalizer.scale.ndim, self.normalizer.offset.ndim) < 3
+
     def width(self, sample: Tensor) -> int:
         """How many of the sample's columns are actions. The others are padding."""
-        return max(self.normalizer.scale.shape[-1:] + self.normalizer.offset.shape[-1:] or sample.shape[-1:])
+        return self.known_width or sample.shape[-1]
 
     def columns(self, count: int, rows: slice = slice(None)) -> Normalizer:
         """The normaliser of the first `count` columns, for some `rows` of the batch."""

@@ -1,36 +1,13 @@
 """The one contract between methods and hosts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from handrail.noise import Transition
 from handrail.problem import Problem
+from handrail.sampling.loop import Step
 
-
-@dataclass
-class Step:
-    """One step of DDPM, DDIM or a flow. Tensors are (batch, time, column), in the model's units."""
-
-    sample: Tensor
-    """Before the step."""
-    proposed: Tensor
-    """After the unguided step, with its noise."""
-    clean: Tensor
-    """The clean estimate that the step was made from."""
-    transition: Transition
-    index: int
-    """Counts down to 0."""
-    count: int
-    """The number of steps in all."""
-    denoise: Callable[[Tensor], Tensor] | None = None
-    """The clean estimate of another sample at this level, differentiable, if the host can call the network."""
-
-    def part(self, rows: slice) -> "Step":
-        """The step of some members of the batch."""
-        return replace(self, sample=self.sample[rows], proposed=self.proposed[rows], clean=self.clean[rows])
+__all__ = ["Method", "Step"]
 
 
 class Method:
@@ -40,6 +17,18 @@ class Method:
     """
 
     needs_denoiser: ClassVar[bool] = False
+    corrects: ClassVar[bool] = False
+    """Whether a guard's safety filter corrects what is still unsafe, in place of `finish`. Otherwise it only stops."""
+
+    @property
+    def steers(self) -> bool:
+        """Whether `step` may change anything."""
+        return type(self).step is not Method.step
+
+    @property
+    def finishes(self) -> bool:
+        """Whether a guard must call `finish`."""
+        return not self.corrects and type(self).finish is not Method.finish
 
     def step(self, step: Step, problem: Problem) -> Tensor:
         """The sample to go on from, in place of `step.proposed`."""

@@ -15,7 +15,8 @@ class Compiled(Method):
     """The first step in each problem is a rehearsal, which puts the scene's numbers on the device."""
 
     def __init__(self, method: Method, **options: Any) -> None:
-        self.method, self.needs_denoiser = method, method.needs_denoiser  # type: ignore[misc]
+        self.method = method
+        vars(self).update(needs_denoiser=method.needs_denoiser, corrects=method.corrects)
         self._step = torch.compile(method.step, **options)
         self._rehearsed: WeakSet[Problem] = WeakSet()
 

@@ -13,8 +13,8 @@ from handrail.arrays import Values, at_least, cast, dot, library, padded
 from handrail.backends import numpy_on_cpu, recording
 from handrail.errors import InputError
 from handrail.methods.base import Method, Step
-from handrail.noise import Transition
 from handrail.problem import Problem
+from handrail.sampling.noise import Transition
 
 REACH = 0.1
 """The default distance at which a constraint starts to push, in the model's units."""
@@ -68,7 +68,7 @@ class PotentialField(Method):
         return forces / (1 + library(margins).exp((highest if isinstance(self.C, str) else self.C) - twice))
 
     def step(self, step: Step, problem: Problem) -> Tensor:
-        if not (problem := _obstacles(problem)).groups:
+        if not (problem := problem.obstacles).orders:  # a gripper near its stop would keep the gate open
             return step.proposed
         return problem.space.added(
             step.proposed, self.scale * score_gain(step.transition) * self.score(step.sample, problem)
@@ -96,7 +96,7 @@ class CostGuidance(Method):
     def step(self, step: Step, problem: Problem) -> Tensor:
         if step.denoise is None:
             raise InputError("cost guidance differentiates the network, which this host cannot call")
-        if not (problem := _obstacles(problem)).groups:
+        if not (problem := problem.obstacles).orders:
             return step.proposed
         descent = _gradient(step.clean, problem, partial(self._slopes, problem=problem))
         if descent.device.type == "cpu" and not recording() and not descent.any():
@@ -123,12 +123,6 @@ def score_gain(transition: Transition) -> float:
     return source.noise**2 * gain / max(source.signal, gain, 1e-30)
 
 
-def _obstacles(problem: Problem) -> Problem:
-    """Without a robot's own limits, or a gripper near its stop would keep the gate open."""
-    kept = [i for i, group in enumerate(problem.groups) if not group.shape.quiet]
-    return problem if len(kept) == len(problem.groups) else problem.only(kept)
-
-
 def _reach(problem: Problem, like: Values) -> Values:
     scale = problem.space.normalizer.like(like)[0]
     largest = abs(problem.read(scale) if scale.ndim else scale).max()
@@ -144,15 +138,15 @@ def _gradient(sample: Values, problem: Problem, weigh: Callable[[Values], Values
     space = problem.space
 
     def by_state(states: Values) -> Values:
-        times, total, start = problem.clock(states), 0.0, 0
+        times, total, orders = problem.clock(states), 0.0, problem.orders
         margins, gradients = problem.linearize(
             states[:, space.first :], None if times is None else times[space.first :]
         )
         weights = weigh(margins)
-        for group in problem.groups:
-            own = slice(start, start := start + group.entries)
+        for order in set(orders):
+            own = slice(None) if len(set(orders)) == 1 else [i for i, other in enumerate(orders) if other == order]
             terms = dot(gradients[..., own, :].mT, weights[..., None, own])
-            for _ in range(group.shape.order):  # a rate's gradient is at its last row; those before get differences
+            for _ in range(order):  # a rate's gradient is at its last row; those before get differences
                 terms = terms - padded(terms[:, 1:], -2, 0, 1)
             total = total + terms
         return padded(total, -2, space.first)

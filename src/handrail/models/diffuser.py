@@ -16,7 +16,7 @@ from torch import Tensor
 
 from handrail.errors import InputError
 from handrail.models.model import Config, Model
-from handrail.noise import cosine_schedule
+from handrail.sampling.noise import cosine_schedule
 
 BLOCK_NAMES = [
     (r"^time_mlp\.1", "embedding.layers.0"),

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from handrail.models.model import Model
-from handrail.noise import Transition
+from handrail.sampling.noise import Transition
 
 EXACT, STRIDE = 8, 8
 """The cleanest steps dominate the bound, and each is evaluated. Of the others, one stands for `STRIDE`."""

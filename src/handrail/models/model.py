@@ -18,8 +18,8 @@ from handrail.models.mlp import ResidualMlp
 from handrail.models.transition import TransitionMlp
 from handrail.models.unet import TemporalUnet
 from handrail.models.value import ValueConvolution, ValueMlp
-from handrail.noise import CLEAN, Level, cosine_schedule
 from handrail.normalizer import Normalizer
+from handrail.sampling.noise import CLEAN, Level, cosine_schedule
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent.parent / "bundled"

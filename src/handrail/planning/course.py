@@ -1,6 +1,5 @@
 """A goal-reaching problem, restated for a point that moves along a curve."""
 
-import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,7 +8,6 @@ import numpy as np
 import torch
 
 from handrail.arrays import Array
-from handrail.binding import labelled
 from handrail.channels import TIME
 from handrail.checking import Checker, Report
 from handrail.constraints import Grid
@@ -34,23 +32,20 @@ class Course:
     ) -> None:
         self.channels, self.axes, self.drive = tuple(channels), tuple(axes), drive
         self.dt = drive.dt if drive else dt
-        self.checker = Checker(scene, channels, timed=True)
-        self.timed = any(group.timed and not group.shape.order for group in self.checker.groups)
-        self.mapped = any(isinstance(group.shape, Grid) and not group.timed for group in self.checker.groups)
+        self.checker = Checker.of(scene, channels, timed=True)
+        sources = self.checker.binding.sources
+        self.timed = any(own.part.timed and not own.part.order for own in sources)
+        self.mapped = any(isinstance(own.part, Grid) and not own.part.timed for own in sources)
         """Whether the scene has a map. Without one, only the model knows where the walls are."""
         derived = [f"{channel}{mark}" for mark in ("'", "''") for channel in channels]
         still, moving, kinetic = [], [], []
-        for name, constraint in labelled(self.checker.constraints):
-            for part in map(copy.copy, constraint.parts()):
-                part.name = name
-                if part.order:
-                    part.on, part.order = tuple(channel + "'" * part.order for channel in part.on or axes), 0
-                if not set(part.on or ()) <= {*axes, TIME}:
-                    kinetic.append(part)
-                elif part.timed:
-                    moving.append(part)
-                else:
-                    still.append(part)
+        for source in sources:
+            part = source.part.changed(name=source.name)
+            if part.order > 2:  # the curve's acceleration steps, so only the checker knows of a limit on jerk
+                continue
+            if part.order:
+                part = part.changed(on=tuple(channel + "'" * part.order for channel in part.on or axes), order=0)
+            (kinetic if not set(part.on or ()) <= {*axes, TIME} else moving if part.timed else still).append(part)
         self.still, self.moving = Layer(still, scene, axes), Layer(moving, scene, axes)
         self.kinetic = Layer(kinetic, scene, [*channels, *derived])
         self.speed, self.acceleration = (drive.speed, drive.acceleration) if drive else (math.nan, math.nan)

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from handrail.arrays import Array, joined, to_numpy
 from handrail.errors import InputError
-from handrail.hosts.sampler import Steer, sample
 from handrail.methods.base import Method, Step
 from handrail.models.model import Model
 from handrail.planning.ends import Ends, at_rest, position_channels
 from handrail.planning.plan import Plan
 from handrail.problem import Problem
+from handrail.sampling.loop import Steer
+from handrail.sampling.model import sample
 from handrail.scene import Scene
 from handrail.space import Space
 from handrail.trajectory import Trajectory
@@ -75,8 +76,8 @@ class Drawing:
             problem.checker.notes += (PREDICTED,) if acts else ()
             motions = end.restore(space.states(method.finish(drawn[own], problem).double()).cpu())
             times, finite = space.times(motions), np.asarray(np.isfinite(to_numpy(motions)).all((1, 2)))
-            for motion, report, usable in zip(motions, problem.checker.many(motions, times), finite, strict=True):
-                report = report or problem.checker(motion, times)  # the worst violation, not the first
+            for motion, usable in zip(motions, finite, strict=True):
+                report = problem.checker(motion, times, exact=False) or problem.checker(motion, times)  # the worst one
                 yield Plan(Trajectory(motion, config.channels, times) if usable else None, report)
 
     def _draw(self, known: Tensor, steer: Steer | None = None) -> Tensor:

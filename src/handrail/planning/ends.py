@@ -10,7 +10,10 @@ from handrail import validate
 from handrail.arrays import Array
 from handrail.checking import Checker, Report
 from handrail.errors import InputError
+from handrail.geometry.margins import as_path
+from handrail.geometry.tables import Settings
 from handrail.models.model import Model
+from handrail.optimize.contacts import find_contacts
 
 OUTSIDE = 1.0
 """How far outside the range of the model's data an end may lie, as a share of that range."""
@@ -90,19 +93,11 @@ class Ends:
         """Why no plan can be safe, if an end alone shows it."""
         config = self.model.config
         pinned = {config.channels.index(name) for name in config.pinned_channels}
-        if not self.rows:
-            return None
-        rows = np.stack(list(self.rows.values()))
-        for group in checker.groups:
-            if group.shape.order or not set(group.columns) <= pinned:
-                continue
-            points = group.points(rows, np.full(len(rows), now))
-            if (group.shape.distance(points) >= group.padding).all():
-                continue
-            margins = (group.shape.measure(points)[0] - group.padding).min(1)
-            for row, own in zip(self.rows, margins, strict=True):
-                if (depth := -float(own.min())) > 0 and not (row and group.timed):
-                    name = group.names[int(own.argmin())]
-                    reason = f"the {'goal' if row else 'start'} violates {name} by {depth:.4g}"
-                    return Report(False, -depth, name, reason=reason, notes=checker.notes)
+        for index, row in self.rows.items():
+            contacts = find_contacts(checker, as_path(row[None], np.array([now])), Settings(), 0.0, 0.0)[0]
+            for contact in np.sort(contacts[contacts["value"] < 0], order="value"):
+                name, part, _, columns = checker.binding.sources[contact["source"]]
+                if set(columns) <= pinned and not (index and part.timed):
+                    reason = f"the {'goal' if index else 'start'} violates {name} by {-contact['value']:.4g}"
+                    return Report(False, float(contact["value"]), name, reason=reason, notes=checker.notes)
         return None

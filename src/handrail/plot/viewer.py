@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from handrail import validate
-from handrail.binding import labelled
 from handrail.errors import InputError, require
 from handrail.plot.viewer_geometry import Motion, drawable, spatial
 from handrail.plot.viewer_shapes import OBSTACLE, draw, landmarks
@@ -60,7 +59,7 @@ class Viewer:
         self.slider = server.gui.add_slider("Progress", 0.0, 1.0, 1e-4, 0.0)
         self.slider.on_update(lambda _: self.show(self.slider.value))
         self.bodies = [self._motion(i, name, traces[i]) for i, name in enumerate(self.motions)]
-        hidden = [name for name, item in labelled(scene.constraints) if not drawable(item)]
+        hidden = [item.name or f"{item.kind} {i}" for i, item in enumerate(scene.constraints, 1) if not drawable(item)]
         notes = [note for motion in self.motions.values() for note in motion.report.notes] or scene.notes()
         for note in dict.fromkeys([*notes, *([f"Not drawn: {', '.join(hidden):.300}."] if hidden else [])]):
             self._say(note, OBSTACLE)

@@ -41,7 +41,7 @@ class Motion:
             source = Trajectory(rows, default_channels(scene, rows.shape[1]))
         self.channels, self.rows = list(source.channels), to_numpy(source.rows)
         self.times = self.rows[:, self.channels.index(TIME)] if TIME in self.channels else source.times
-        self.groups = Checker(scene, self.channels, self.times is not None).groups
+        self.sources = Checker.of(scene, self.channels, self.times is not None).binding.sources
         body = scene.body
         self.linkage = body.over(self.channels) if isinstance(body, Robot) else None
         self.radii = body.over(self.channels).sizes if isinstance(body, Robot) else np.array([body.radius])
@@ -74,12 +74,12 @@ class Motion:
         if report.row is None:
             return None
         time, found = None if self.times is None else self.at(self.times, report.row), []
-        for group in self.groups:
-            if report.constraint in group.names and drawable(group.shape):
-                points = group.points(self.at(self.rows, report.row), time)
-                value, gradient = group.shape.measure(points)[0], group.shape.linearize(points)[1]
-                sphere, member = divmod(int((value - group.padding).argmin()), len(group.names))
-                lengths = np.array([[self.radii[sphere]], [float(value[sphere, member])]])
-                ends = self.centers(report.row)[sphere] - lengths * spatial(gradient[sphere, member])
-                found.append((float((value - group.padding).min()), ends))
+        for name, part, _, _ in self.sources:
+            if name == report.constraint and drawable(part):
+                centers = self.centers(report.row)
+                points = centers[:, : part.dimension] - (part.track.at(time) if part.track else 0)
+                value, gradient = part.evaluate("linearize", points)
+                sphere = int((value - self.radii).argmin())
+                ends = centers[sphere] - np.array([[self.radii[sphere]], [value[sphere]]]) * spatial(gradient[sphere])
+                found.append((float(value[sphere] - self.radii[sphere] - part.margin), ends))
         return min(found, key=lambda pair: pair[0])[1] if found else None

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from handrail.constraints import Box
 from handrail.errors import InputError
-from handrail.hosts.guard import guard
-from handrail.hosts.verdict import GuardReport
+from handrail.filter.result import FilterReport
+from handrail.hosts.attach import guard
 from handrail.methods.base import Method
 from handrail.models.model import Model
-from handrail.noise import cosine_schedule
 from handrail.robots.robot import Robot
+from handrail.sampling.noise import cosine_schedule
 from handrail.scene import Scene
 from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
@@ -94,7 +94,7 @@ class Episode:
     keep_unsafe: bool = False
     steps: int = STEPS
     succeeded: bool = field(default=False, init=False)
-    reports: list[GuardReport] = field(default_factory=list, init=False)
+    reports: list[FilterReport] = field(default_factory=list, init=False)
     seconds: list[float] = field(default_factory=list, init=False)
     """The guard's time for each chunk, without the network's."""
     commanded: list[Array] = field(default_factory=list, init=False)

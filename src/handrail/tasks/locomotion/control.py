@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from handrail.checking import Report
-from handrail.methods.rollout import Shield, Shielded
+from handrail.hosts.shield import Shield, Shielded
 from handrail.tasks.locomotion.planner import ValuePlanner
 from handrail.tasks.locomotion.robots import DT
 from handrail.tasks.locomotion.simulator import Array, environment

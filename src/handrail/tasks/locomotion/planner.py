@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from handrail.errors import InputError
-from handrail.hosts.sampler import sample
 from handrail.methods import get_method
 from handrail.methods.barrier import Relaxed, TimeVarying
 from handrail.methods.base import Method, Step
 from handrail.methods.baselines import CostGradient
 from handrail.models.model import Model, locate
 from handrail.problem import Problem
+from handrail.sampling.model import sample
 from handrail.scene import Scene
 from handrail.space import Space
 from handrail.tasks.locomotion.robots import Legs

@@ -35,7 +35,7 @@ class Locomotion(Task):
 
     def run(self, scene: Scene, model: str | None, method: str, seed: int, execute: bool) -> Outcome:
         """Run one episode. The verdict is on what the robot did, so the plan and the executed motion are the same."""
-        from handrail.methods.rollout import Shield
+        from handrail.hosts.shield import Shield
         from handrail.tasks.locomotion.control import run_episodes
         from handrail.tasks.locomotion.planner import Settings, ValuePlanner
 
@@ -48,7 +48,7 @@ class Locomotion(Task):
         (episode,) = run_episodes(planner, shield, [seed], steps, refuse=True)
         rows, done = episode.rows().numpy(), len(episode.actions)
         motion = Trajectory(rows, self.legs.channels, DT * np.arange(len(rows)))
-        report = Checker(scene, motion.channels, timed=True)(rows, motion.times)
+        report = Checker.of(scene, motion.channels, timed=True)(rows, motion.times)
         if episode.fell:
             report = replace(report, notes=(*report.notes, f"The robot fell after {done} of {steps} steps."))
         details = {

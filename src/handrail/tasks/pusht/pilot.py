@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.hosts.guard import guard
-from handrail.hosts.verdict import GuardReport
+from handrail.filter.result import FilterReport
+from handrail.hosts.attach import guard
 from handrail.methods import get_method
 from handrail.scene import Scene
 from handrail.tasks.pusht.features import SIZE
@@ -37,7 +37,7 @@ class Pilot:
     ) -> None:
         self.policy, self.preprocess, self.postprocess = load(model)
         self.scenes, self.draw = scenes, draw
-        self.reports: dict[int, list[GuardReport]] = defaultdict(list)
+        self.reports: dict[int, list[FilterReport]] = defaultdict(list)
         if scenes is not None:
             guard(
                 self.policy,
