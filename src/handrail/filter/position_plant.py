@@ -10,7 +10,7 @@ from handrail.binding import Binding, bind
 from handrail.channels import NOT_PLACES
 from handrail.constraints import Speed
 from handrail.drive import Drive
-from handrail.errors import InputError
+from handrail.errors import InputError, UnsafeError
 from handrail.filter.estimation import COMMANDED, GRIPPER, TRACKED
 from handrail.filter.gravity import gravity_of
 from handrail.filter.pace import LONGEST_JOINT_STEP, pace_limits
@@ -69,7 +69,7 @@ class PositionPlant(Plant):
         return other
 
     def remember(self, state: FilterState, decision: Decision) -> None:
-        state.top_steps, state.progress = decision.memory
+        state.top_steps, state.progress, state.bypass = decision.memory
 
     def bind(self, scene: Scene, state: FilterState) -> None:
         if self._scene is not scene or not self.binding.is_of(scene):
@@ -189,6 +189,8 @@ class PositionPlant(Plant):
     def _start_from(self, state: FilterState, request: Request) -> None:
         """Take what was not measured from the actions' first row, or from the nearest to it that is safe."""
         first = request.candidates[0, 0]
+        if state.history is not None and not np.isfinite(first[np.isnan(state.history[-1])]).all():
+            raise UnsafeError("the actions are not finite, and the position has too few columns to hold them all")
         if state.history is None:
             first = PositionSearch.free_start(self, state, request)
         self.start(

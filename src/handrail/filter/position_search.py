@@ -10,6 +10,7 @@ from handrail.arrays import Array
 from handrail.binding import Binding
 from handrail.checking import Checker, Verdict
 from handrail.errors import UnsafeError
+from handrail.filter.bypass import TRIES, Bypass, seek_bypass
 from handrail.filter.choice import least_violating
 from handrail.filter.pace import longest_steps, paced_rules
 from handrail.filter.roles import Roles
@@ -30,6 +31,8 @@ STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
 """The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
 BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
+REST_AFTER_BYPASS = 2.0
+"""The seconds after which earlier bypasses are forgotten, once the robot no longer stalls."""
 UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
 UNKNOWN_ROBOT = "With neither a position nor dt, this covers the commands and not how a robot follows them."
 
@@ -54,6 +57,7 @@ class PositionSearch:
     def __init__(self, plant: Positions, state: FilterState, request: Request) -> None:
         assert state.history is not None
         self.plant, self.state, self.request, self.last = plant, state, request, state.history[-1]
+        self.bypass = state.bypass if state.bypass.until > state.time - REST_AFTER_BYPASS else Bypass()
         origins = [row for row in (self.last, state.position, state.offered) if row is not None]
         self.tops = (
             longest_steps(request.candidates[0], np.array(origins), plant.places, *state.top_steps)
@@ -62,12 +66,11 @@ class PositionSearch:
         )
         for other in request.candidates[1:]:
             self.tops = longest_steps(other, np.array(origins), plant.places, *self.tops)
-        self.checker = Checker(
-            plant.binding, paced_rules(plant.binding.rules, self.tops if plant.timed else (0, 0), plant.caps, plant.dt)
-        )
+        self.tracker = plant.tracker if plant.timed or state.position is not None else None
+        tops = self.tops if plant.timed or self.tracker else (0, 0)
+        self.checker = Checker(plant.binding, paced_rules(plant.binding.rules, tops, plant.caps, plant.dt))
         stencil = plant.roles.stencil(plant.dt) if plant.roles.reads_derived else NO_STENCIL
         layout = Layout(state.history[-plant.order :], plant.order - 1, state.time + plant.dt, plant.dt, stencil)
-        self.tracker = plant.tracker if plant.timed or state.position is not None else None
         budget = BUDGET * (1 + request.candidates.shape[1] // 16)
         self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received)
 
@@ -200,7 +203,7 @@ class PositionSearch:
         commands = self._stopped(actions) if self.plant.order > 1 and np.isfinite(actions).all() else actions
         if len(commands) > len(actions):
             commands = np.vstack([actions, self._received(commands)[len(actions) :]])
-        return self.problem.attempt(commands, reserve=True, rounded=False)
+        return self.problem.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
         plant = self.plant
@@ -238,7 +241,21 @@ class PositionSearch:
             # It may be that only the stop is at fault.
             if attempt := self._corrector(np.ones(actions.shape, bool)).optimize(actions, actions):
                 return attempt
+        if len(candidate) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
+            actions, stalled = leaned, False
         return self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+
+    def _leaned(self, actions: Array, stalled: bool) -> Array | None:
+        """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
+        now, bypass = self.state.time, self.bypass
+        if stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
+            speed, target = self.tops[0] / self.plant.dt, _target(self.plant, self.last, self.tops[0])
+            self.bypass = bypass = (
+                seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)
+                if bypass.tries < TRIES
+                else Bypass(until=now, tries=TRIES)
+            )
+        return bypass.leaned(self.last, actions, self._shifts.units, now)
 
     def _deviation(self, commands: Array, index: int) -> float:
         rows = self.request.rows
@@ -294,7 +311,7 @@ class PositionSearch:
             progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
             if progress.stuck and not state.fault:
                 fields.update(outcome="stuck", cause=f"stuck on {self._obstacle(offered, fields)}: {cause}")
-        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress))
+        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress, self.bypass))
 
     def _obstacle(self, offered: Array, fields: dict[str, Any]) -> str:
         """What the offered actions run into or, if they only come too near, what the robot is nearest to."""

@@ -187,7 +187,7 @@ class RolloutPlant(Plant):
         if request.received is None:
             return actions
         whole = np.repeat(offered[None], len(actions), 0)
-        for inset in (0.0, 2e-7, 1e-2):  # rounding may take an action at a limit beyond it
+        for inset in (0.0, 2e-7, 5e-4, 4e-3):  # rounding may take an action at a limit beyond it
             whole[..., self.columns] = (
                 actions if limits is None else actions.clip(*(limits + np.array([[inset], [-inset]]) * np.abs(limits)))
             )
@@ -262,6 +262,8 @@ class RolloutPlant(Plant):
             coast = self.dynamics.coast
             notes += (f"The robot had not settled {coast} steps after its last action." if coast else NO_STOP,)
         fields = self.checker.fields(verdict, trial.path, state.time, self.dt)
+        if not fields["safe"] and len(trial.widths) and fields.get("reason"):
+            fields["reason"] += ", allowing for the dynamics' uncertainty"
         return fields | {
             "notes": fields["notes"] + notes,
             "allowance": float(trial.widths.max(initial=0)),

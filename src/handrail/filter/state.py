@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handrail.arrays import Array
+from handrail.filter.bypass import Bypass
 
 HISTORY = 4
 """The commands that are kept: as many as a limit on the jerk of a velocity looks back."""
@@ -90,6 +91,7 @@ class FilterState:
     top_steps: tuple[float, float] = (0.0, 0.0)
     """The policy's longest step so far: over its channels together, and in any one."""
     progress: Progress | None = None
+    bypass: Bypass = Bypass()
     fault: str = ""
     """Why nothing but the stop may be sent now."""
     strayed: float = 0.0

@@ -15,7 +15,7 @@ from handrail.optimize.conditions import Conditions, apply_row
 from handrail.optimize.metric import Metric, factorize, shift_for
 
 MAX_ACTIVE = 600
-ADMISSIONS = 3
+ADMISSIONS = 2
 """The solver gives up after admitting this many conditions for each that it can hold at once."""
 PRECISION = 1e-4
 """A condition counts as met when it is short by less than this share of the largest shortfall."""
@@ -128,13 +128,25 @@ def _balance(active: ActiveSet) -> None:
         _release(active, leaving)
 
 
+@inlined
+def _most_violated(conditions: Conditions, commands: Table, suspect: float) -> tuple[float, int]:
+    """The largest shortfall, and its condition, among the inactive ones that were last short by over `suspect`."""
+    worst, chosen = 0.0, -1
+    for index in range(conditions.count[0]):
+        row = conditions.table[index]
+        if not row.force and (suspect == -np.inf or row.short > suspect):
+            row.short = row.bound - apply_row(conditions, index, commands)
+            worst, chosen = (row.short, index) if row.short > worst else (worst, chosen)
+    return worst, chosen
+
+
 @helper
 def solve(
-    active: ActiveSet, conditions: Conditions, metric: Metric, reference: Table, tolerance: float, out: Table
+    active: ActiveSet, conditions: Conditions, metric: Metric, reference: Table, tolerance: float, farthest: float, out: Table
 ) -> bool:
     """Fill `out` with the flat commands nearest to `reference` that meet the conditions, and note each one's force.
 
-    A condition may be left short by `tolerance`. False if it gave up.
+    A condition may be left short by `tolerance`. False if it gave up, as it does when a command moves by `farthest`.
     """
     table, largest = conditions.table, 0.0
     while True:
@@ -147,11 +159,13 @@ def solve(
             table[active.members[slot]].force = max(force, 1e-300)
             for entry in range(len(out)):
                 out[entry] += force * shift[entry]
-        worst, chosen = 0.0, -1
-        for index in range(conditions.count[0]):
-            if not table[index].force:
-                short = table[index].bound - apply_row(conditions, index, out)
-                worst, chosen = (short, index) if short > worst else (worst, chosen)
+        for entry in range(len(out)):
+            if not abs(out[entry] - reference[entry]) <= farthest:
+                return False
+        enough = min(tolerance, PRECISION * largest)
+        worst, chosen = _most_violated(conditions, out, enough if largest else -np.inf)
+        if worst <= enough:
+            worst, chosen = _most_violated(conditions, out, -np.inf)
         largest = max(largest, worst)
         if worst <= min(tolerance, PRECISION * largest):
             return True

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.geometry.compiler import compiled, helper, inlined
+from handrail.geometry.compiler import compiled, helper, inlined, vectorized
 from handrail.geometry.rules import tap
 from handrail.geometry.tables import Table
 from handrail.optimize.layout import Layout, command_row, is_derived
 
 CONDITION = np.dtype(
-    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8")]
+    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8"), ("short", "f8")]
 )
-"""Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`."""
+"""Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`, and
+`short` is by how much it was missed when it was last looked at."""
 HARD, SOFT = 1e-7, 2e-4
 """How far a condition on the commands, and one on the robot's response, gives way: as a share of how far it pushes."""
 RINGING = -1
@@ -66,14 +67,19 @@ def open_row(conditions: Conditions, first: int, end: int) -> int:
     return index
 
 
+@vectorized
+def _dot(weights: Table, values: Table) -> float:
+    total = 0.0
+    for place in range(len(weights)):
+        total += weights[place] * values[place]
+    return total
+
+
 @inlined
 def apply_row(conditions: Conditions, index: int, values: Table) -> float:
     """A row times the flat `values`."""
-    row, total = conditions.table[index], 0.0
-    weights, own = conditions.weights[row.start : row.end], values[row.first :]
-    for place in range(len(weights)):
-        total += weights[place] * own[place]
-    return total
+    row = conditions.table[index]
+    return _dot(conditions.weights[row.start : row.end], values[row.first :])
 
 
 @helper
@@ -158,13 +164,13 @@ def add_contacts(
     mix: Table,
     target: float,
     length: float,
-) -> tuple[float, float]:
+) -> float:
     """Add a condition for each contact that is not a rate's: that its margin, to first order, reaches `target`.
 
     `mix` and `length` are the metric's.
 
     Returns:
-        The least of their margins, and the longest shift, in the units of `mix`, that one of them needs.
+        The longest shift, in the units of `mix`, that one of them needs.
     """
     return _add_contacts(
         conditions, layout, path, commands.ravel(), contacts, gradients, sensitivity, mix, target, length
@@ -183,8 +189,8 @@ def _add_contacts(
     mix: Table,
     target: float,
     length: float,
-) -> tuple[float, float]:
-    least, longest, rows = np.inf, 0.0, len(flat) // len(mix)
+) -> float:
+    longest, rows = 0.0, len(flat) // len(mix)
     for index in range(len(contacts)):
         contact, gradient = contacts[index], gradients[index]
         steepness = stiffness(gradient, mix)
@@ -197,9 +203,8 @@ def _add_contacts(
         if own >= 0:
             conditions.table[own].bound = apply_row(conditions, own, flat) + target - contact.value
             conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
-            least = min(least, contact.value)
             longest = max(longest, (target - contact.value) / np.sqrt(steepness) if steepness else 0.0)
-    return least, longest
+    return longest
 
 
 @helper

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from handrail.optimize.detours import Detours, Stretch, blocked_stretches
 from handrail.optimize.metric import HELD, Metric
 from handrail.optimize.motion import Attempt, MotionProblem
 from handrail.optimize.optimizer import TrajectoryOptimizer
+from handrail.optimize.retiming import between
 from handrail.optimize.shifts import Shifts
 
 DETOURS = 3
@@ -18,8 +20,25 @@ SPREAD = 8
 """A correction is spread over the number of rows divided by this."""
 STOP_WEIGHT = 1e-3
 """What a change of a row of the stop counts for, beside one of an action."""
+SLOWER = (0.5, 0.2, 0.06)
+"""The shares of its speed at which a motion is tried again, if the robot may not follow it closely enough."""
+DEEP = 0.03
+"""A robot's links are not corrected from deeper than this many metres, where their gradients mislead: it falls behind."""
+GAIN = 0.2
+"""A correction must get this share of the target clearance nearer to the reference than staying still does."""
 SIDESTEP = 0.5
 """The first guess of a robot that has stalled lies this many of its steps to one side."""
+
+
+class Guess(NamedTuple):
+    """Commands (row, channel) for one run of the optimiser."""
+
+    reference: Array
+    """What to stay near."""
+    start: Array
+    route: Array | None = None
+    """What a slower motion follows, if not `start`."""
+    goes_round: bool = False
 
 
 class Corrector:
@@ -54,25 +73,54 @@ class Corrector:
         (paced,) = self._paced(reference)
         if paced is not reference and (attempt := self.problem.attempt(self._with_stop(paced)[0], reserve=True)).passed:
             return attempt
-        for wanted, guess in self._guesses(reference, paced, stalled, detours):
-            if attempt := self.optimize(wanted, guess):
-                return attempt
+        for guess in self._guesses(paced, stalled, detours):
+            if attempt := self.optimize(*guess[:3]):
+                return attempt if guess.goes_round else self._unless_useless(attempt, reference, paced)
         return None
 
-    def optimize(self, reference: Array, guess: Array) -> Attempt | None:
-        """The optimiser's result from one first guess."""
-        rows, channels = reference.shape
-        whole, *others = self._with_stop(reference, *[guess] * (guess is not reference))
-        weights, mix = np.ones((len(whole), channels)), self.shifts.mix
+    def _unless_useless(self, attempt: Attempt, reference: Array, paced: Array) -> Attempt:
+        """Staying still, if that is safe and about as near to the reference. A robot that presses then comes to rest."""
+        head, units = self.problem.layout.head, self.shifts.units
+        if not len(head) or self.fixed is not None:
+            return attempt
+        moved, still = (
+            np.linalg.norm((rows - reference) @ units, axis=1).mean()
+            for rows in (attempt.commands[: len(reference)], head[-1])
+        )
+        if moved < still - GAIN * self.target:
+            return attempt
+        stay = self.problem.attempt(self._with_stop(np.where(self.movable, head[-1], paced))[0])
+        return stay if stay.passed else attempt
+
+    def optimize(self, reference: Array, guess: Array, route: Array | None = None) -> Attempt | None:
+        """The optimiser's result from one first guess, or from slower motions along `route`, by default the guess."""
+        slower = SLOWER if self.may_lag and self.problem.response is not None else ()
+        route = guess if route is None else route
+        for share in (*slower, None):
+            whole, *others = self._with_stop(reference, *[guess] * (guess is not reference))
+            optimizer = self._optimizer(len(reference), len(whole))
+            attempt = optimizer.run(whole, [whole, *others][-1], share is not None)
+            if attempt or share is None or not optimizer.too_fast:
+                break
+            reference = guess = self._slowed(route, share)
+        return attempt
+
+    def _optimizer(self, rows: int, with_stop: int) -> TrajectoryOptimizer:
+        weights, mix = np.ones((with_stop, len(self.movable))), self.shifts.mix
         weights[rows:] = STOP_WEIGHT
         if self.fixed is not None:
             weights[:rows][self.fixed[:rows]] = HELD
             if (self.fixed[:, self.movable] != self.fixed[:, self.movable][:, :1]).any():
                 mix = np.diag(np.linalg.norm(mix, axis=1))
         metric = Metric(weights, mix, max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)))
-        return TrajectoryOptimizer(self.problem, metric, self.shifts.units, self.target).run(
-            whole, [whole, *others][-1]
-        )
+        retime = (lambda commands: self._paced(commands)[0]) if self.may_lag and self.problem.only_speeds else None
+        return TrajectoryOptimizer(self.problem, metric, self.shifts.units, self.target, retime)
+
+    def _slowed(self, commands: Array, share: float) -> Array:
+        """The first `share` of the way of the `commands` that are not fixed, in as many rows."""
+        frozen = 0 if self.fixed is None else int(self.fixed.all(1).sum())
+        rows = np.vstack([self.problem.layout.head[-1:], commands])[frozen:]
+        return np.vstack([commands[:frozen], between(rows, share * np.arange(1, len(rows)))])
 
     def _with_stop(self, *motions: Array) -> list[Array]:
         """Each with its stop, and as many more rows at rest as make them equally long, with some to spare."""
@@ -89,26 +137,29 @@ class Corrector:
             return paced
         return [np.where(self.fixed, commands, rows) for rows in paced]
 
-    def _guesses(self, reference: Array, paced: Array, stalled: bool, detours: bool) -> Iterator[tuple[Array, Array]]:
-        """Pairs of what to stay near, and where to start from."""
+    def _guesses(self, paced: Array, stalled: bool, detours: bool) -> Iterator[Guess]:
         shape, start = self.problem.unpaced, self.problem.layout.head[self.problem.lead :]
         steps = np.diff(np.vstack([start, paced]), axis=0) @ self.shifts.units
         longest = float(np.sqrt(np.square(steps).sum(1).max(initial=0)))
         stretches = blocked_stretches(shape, paced, self.shifts.mix, self.target + longest / 16)
         crossed = [stretch for stretch in stretches if stretch.crosses]
-        if not crossed:
-            yield paced, paced + self._sidestep(steps.sum(0), longest, len(paced)) if stalled else paced
-        if not stretches:
-            return
-        for guess in islice(self._detours(paced, crossed or stretches) if detours and len(paced) > 1 else (), DETOURS):
+        may_stop = bool(stretches) and self.may_lag and (len(start) > 0 or stretches[0].start > 0)
+        depth = -min((float(stretch.contact["value"]) for stretch in stretches), default=0.0)
+        deep = may_stop and depth > DEEP and self.problem.checker.binding.linkage is not None
+        ends_blocked = bool(stretches) and stretches[-1].end == len(paced) - 1
+        if not crossed and not (deep and ends_blocked):
+            yield Guess(paced, paced + self._sidestep(steps.sum(0), longest, len(paced)) if stalled else paced)
+        goes_round = detours and len(paced) > 1 and stretches and (crossed or not (deep and ends_blocked))
+        for guess in islice(self._detours(paced, crossed or stretches) if goes_round else (), DETOURS):
             slowed, wanted = self._paced(guess, paced)
-            yield wanted, slowed
-        if self.may_lag and (len(start) or stretches[0].start > 0):  # press towards the obstacle from before it
+            yield Guess(wanted, slowed, goes_round=True)
+        if may_stop:  # press towards the obstacle from before it
             rows = np.vstack([start, paced])[np.minimum(np.arange(len(paced)), stretches[0].start) + len(start)]
             rows = rows if self.fixed is None else np.where(self.fixed, paced, rows)
-            yield np.where(self.movable | (not crossed), paced, rows), rows
+            wanted = np.where(self.movable, rows + (paced - rows) * (DEEP / depth if deep else 1), rows if crossed else paced)
+            yield Guess(wanted, rows, wanted)
         elif crossed:
-            yield paced, paced
+            yield Guess(paced, paced)
 
     def _free(self, rows: int) -> Array:
         return np.broadcast_to(

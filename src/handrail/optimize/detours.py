@@ -41,10 +41,14 @@ class Stretch(NamedTuple):
     crosses: bool
 
 
-def blocked_stretches(problem: MotionProblem, commands: Array, mix: Array, near: float) -> list[Stretch]:
-    """The runs of points that are within `near` of a constraint. Runs with no room to come back between are one."""
+def blocked_stretches(problem: MotionProblem, commands: Array, mix: Array, near: float, intrinsic: bool = True) -> list[Stretch]:
+    """The runs of points that are within `near` of a constraint. Runs with no room to come back between are one.
+
+    Without `intrinsic`, a robot's own limits are left out.
+    """
     contacts, gradients = find_contacts(problem.checker, problem.path(commands), problem.settings, near, near)
-    order = np.flatnonzero(contacts["order"] == 0)
+    counted = np.array([intrinsic or not source.part.intrinsic for source in problem.checker.binding.sources], bool)
+    order = np.flatnonzero((contacts["order"] == 0) & counted[contacts["source"]])
     order = order[contacts["row"][order].argsort()]
     contacts, rows = contacts[order], contacts["row"][order] - len(problem.layout.head)
     directions = gradients[order, :-1] @ mix
@@ -104,9 +108,15 @@ class Detours:
         if best[0] > -np.inf:
             yield best[1][self.offset :]
 
-    def _margins(self, shifts: Array) -> Array:
-        """(shift,): the least margin in the middle of the stretch after each shift."""
-        at, binding = np.linspace(self.first, self.last, 7)[1::2], self.problem.checker.binding
+    def least_shift(self) -> Array | None:
+        """The smallest shift (channel,) of the whole stretch that clears it, if any does."""
+        shifts = (self.sizes[:, None, None] * self.sides).reshape(-1, self.rows.shape[1])
+        clear = np.flatnonzero(self._margins(shifts, 7) > 0) if len(shifts) else ()
+        return shifts[clear[0]] if len(clear) else None
+
+    def _margins(self, shifts: Array, samples: int = 3) -> Array:
+        """(shift,): the least margin at some samples of the stretch after each shift."""
+        at, binding = np.linspace(self.first, self.last, 2 * samples + 1)[1::2], self.problem.checker.binding
         states = (between(self.rows, at) + shifts[:, None] * self.free[np.ceil(at).astype(int)]).reshape(
             -1, shifts.shape[1]
         )

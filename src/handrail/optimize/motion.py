@@ -14,6 +14,9 @@ from handrail.optimize.conditions import Sensitivity
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
 from handrail.optimize.retiming import between, progress, utilization
 
+ROUNDS = 24
+"""The most rounds of the optimiser in one problem, over all candidates and first guesses."""
+
 
 class Forecast(NamedTuple):
     """Where the robot will be: within some widths of a path (node, channel + 1), from now until it has settled."""
@@ -83,6 +86,12 @@ class MotionProblem:
         self.checker, self.layout, self.response, self.received = checker, layout, response, received
         self.lead = max(len(layout.head) - 1, 0)
         self.settings = Settings(0, easing, self.lead, layout.tail, 1.0, False, budget)
+        self.rounds = ROUNDS
+
+    def spend(self) -> bool:
+        """Count one round of the optimiser. False if there were none left."""
+        self.rounds -= 1
+        return self.rounds >= 0
 
     def path(self, commands: Array) -> Array:
         """The head, the commands and the tail, with their times."""
@@ -127,6 +136,12 @@ class MotionProblem:
         if (reached := progress(self.utilization(commands)[1, : len(start) + len(commands)])) is None:
             return [commands, *others]
         return [between(np.vstack([start, rows]), reached[len(start) :]) for rows in (commands, *others)]
+
+    @cached_property
+    def only_speeds(self) -> bool:
+        """Whether going more slowly is enough to meet every limit on a rate."""
+        rates = self.checker.rules[["order", "sign", "low"]].tolist()
+        return not len(self.layout.stencil) and all(not order or (order == 1 and sign > 0 >= low) for order, sign, low in rates)
 
     @cached_property
     def unpaced(self) -> "MotionProblem":

@@ -59,18 +59,20 @@ def _solve(
     conditions: Conditions,
     reference: Table,
     tolerance: float,
+    farthest: float,
     commands: Table,
     flat: Table,
     path: Table,
     gradient: Table,
-) -> None:
+) -> bool:
     world, work = by_reference(own_world), by_reference(own_work)
     for _ in range(PASSES):
-        solved = solve(active, conditions, metric, reference, tolerance, flat)
+        solved = solve(active, conditions, metric, reference, tolerance, farthest, flat)
         fill_path(layout, commands, path)
         if not (solved and _add_rates(world, work, rules, layout, flat, path, conditions, gradient)):
             break
     keep_active(conditions)
+    return solved
 
 
 @compiled
@@ -82,12 +84,16 @@ def nearest_commands(
     conditions: Conditions,
     reference: Table,
     tolerance: float,
-) -> Table:
-    """The commands (row, channel) nearest to `reference`. Only the conditions that bear a force are left."""
+    farthest: float,
+) -> tuple[Table, bool]:
+    """The commands (row, channel) nearest to `reference`, and whether any lie within `farthest` of it.
+
+    Only the conditions that bear a force are left.
+    """
     commands, columns = np.empty_like(reference), reference.shape[1] + 1
     path, work = np.empty((len(layout.head) + len(reference) + layout.tail, columns)), new_work(world, columns)
     active, flat, gradient = new_active_set(metric), commands.ravel(), np.empty(columns)
-    _solve(
+    solved = _solve(
         world,
         work,
         rules,
@@ -97,9 +103,10 @@ def nearest_commands(
         conditions,
         reference.ravel(),
         tolerance,
+        farthest,
         commands,
         flat,
         path,
         gradient,
     )
-    return commands
+    return commands, solved

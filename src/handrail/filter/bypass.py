@@ -1,0 +1,74 @@
+"""A way round an obstacle that is longer than the actions, for a robot that has stalled against it.
+
+A correction is local: against a flat face it has nowhere to go. So the policy's motion is extended in a straight line.
+If that comes out beyond the obstacle, and a modest shift to one side clears it, the actions lean to that side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.arrays import Array
+from handrail.optimize.detours import Detours, blocked_stretches
+from handrail.optimize.motion import MotionProblem
+from handrail.optimize.shifts import Shifts
+
+EXTENSION = 4.0
+"""The seconds, at the policy's top speed, by which its motion is extended."""
+SAMPLES = 24
+"""The rows of the extended motion."""
+WIDEST = 0.4
+"""The largest shift, as a share of that motion's length."""
+PATIENCE = 2.5
+"""The actions lean for this many times as long as the shift takes at the policy's top speed, and a second more."""
+SAME_HEADING = 0.5
+"""The least cosine between the policy's heading now and when the bypass began."""
+TRIES = 3
+"""The most bypasses that are sought before the robot has got clear again."""
+
+
+class Bypass(NamedTuple):
+    """Directions are shifts of a row (channel,), of length 1 in the scene's units."""
+
+    side: Array | None = None
+    heading: Array | None = None
+    until: float = -np.inf
+    """The time at which the lean ends, and another bypass may be sought."""
+    tries: int = 0
+
+    def leaned(self, start: Array, actions: Array, units: Array, now: float) -> Array | None:
+        """`actions` (row, channel) turned half way from their own heading to the side; None if it no longer applies."""
+        if self.side is None or self.heading is None or now > self.until:
+            return None
+        ahead = (actions - start) @ units
+        lengths = np.linalg.norm(ahead, axis=1)
+        if not ahead[-1] @ (self.heading @ units) > SAME_HEADING * lengths[-1]:
+            return None
+        return start + (actions - start + lengths[:, None] * self.side) * np.where(units.any(1), 0.5**0.5, 1.0)
+
+
+def seek_bypass(
+    problem: MotionProblem, actions: Array, shifts: Shifts, speed: float, target: float, tries: int
+) -> Bypass:
+    """The bypass for `actions` (row, channel), which has no side if there is none.
+
+    Args:
+        problem: for the commands' shape alone.
+        speed: the policy's top speed, in channel units a second.
+    """
+    start, movable, now = problem.layout.head[-1], shifts.units.any(1), problem.layout.start
+    chord, none = (actions[-1] - start) * movable, Bypass(until=now + 1.0, tries=tries + 1)
+    length, size = float(np.linalg.norm(chord)), float(np.linalg.norm(chord @ shifts.units))
+    if not size > target:
+        return none
+    goes_on = len(actions) == 1 or np.linalg.norm((actions[-1] - actions[-2]) * movable) > speed * problem.layout.dt / 2
+    stretch = 1 + goes_on * EXTENSION * speed / length
+    rows = start + np.linspace(0, stretch, SAMPLES + 1)[1:, None] * chord
+    blocked = blocked_stretches(problem, rows, shifts.mix, target, intrinsic=False)
+    if not blocked or blocked[0].end == SAMPLES - 1:
+        return none
+    free = np.broadcast_to(movable, rows.shape)
+    shift = Detours(problem, rows, free, shifts.mix, blocked[0], target).least_shift()
+    if shift is None or (width := float(np.linalg.norm(shift @ shifts.units))) > WIDEST * stretch * size:
+        return none
+    return Bypass(shift / width, chord / size, now + 1.0 + PATIENCE * width * length / size / speed, tries + 1)
