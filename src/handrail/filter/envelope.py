@@ -22,11 +22,13 @@ from handrail.geometry.compiler import compiled, helper, inlined, vectorized
 from handrail.geometry.tables import Record, Table
 from handrail.optimize.conditions import RINGING
 
-MOVING, NOISE, OFFSET = (2.0, 3.0), (0.3, 1.0), (1.5, 2.2)
+MOVING, NOISE, OFFSET = (2.0, 3.0), (1.0, 2.0), (1.5, 2.2)
 """How many standard deviations the allowance holds, and the reserve: of the error that comes with activity, of the
 noise, and of the offset."""
 FLOOR = (0.0005, 0.0015)
 """What each holds whatever is learned, in metres or radians."""
+REACTION = 0.5
+"""The reserve grows to its full size over this many seconds: new commands can do little about what comes sooner."""
 CENTER, ALLOWANCE, RESERVE = range(3)
 LOW, HIGH, ACTIVITY = range(3)
 """What the same array holds before it is widened."""
@@ -129,13 +131,15 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
         )  # no error comes before any motion
         above = math.sqrt(unexplained(channel, min(own, 2 * risen), other)) * learns
         bounds[CENTER, node, index] = (low + high + MOVING[0] * (above - below)) / 2
-        for tier in range(2):
-            moving = MOVING[0] * (above + below) / 2 + (MOVING[tier] - MOVING[0]) * min(above, below)
-            standing = _standing(channel, uncertain, tier) if node else FLOOR[tier]
-            bounds[ALLOWANCE + tier, node, index] = (high - low) / 2 + moving + standing * learns
+        least = MOVING[0] * (above + below) / 2 + (_standing(channel, uncertain, 0) if node else FLOOR[0]) * learns
+        spare = (MOVING[1] - MOVING[0]) * min(above, below)
+        spare += (_standing(channel, uncertain, 1) - _standing(channel, uncertain, 0)) * learns
+        bounds[ALLOWANCE, node, index] = (high - low) / 2 + least
+        bounds[RESERVE, node, index] = (high - low) / 2 + least + spare * min(ticks[node] * bank.tick / REACTION, 1.0) ** 2
     offset, uncertain = offset_at(channel, channel.load)
     bounds[CENTER, -1, index] = channel.command + offset * learns
-    bounds[RESERVE, -1, index] = _standing(channel, uncertain, 1) * learns
+    for tier in range(2):
+        bounds[ALLOWANCE + tier, -1, index] = _standing(channel, uncertain, tier) * learns
 
 
 @inlined
@@ -164,7 +168,7 @@ def envelope(
     channels, furthest = belief.channels, 0.0
     bounds, overshoots = np.zeros((3, len(ticks) + 1, len(channels) + 1)), np.zeros(len(channels))
     history = np.empty((belief.positions.shape[1] + ticks[-1] + 1, bank.transitions.shape[1]))
-    others, references = np.zeros(len(ticks)), np.empty((2, 2, len(channels) + 1))
+    others, references = np.zeros(len(ticks)), np.empty((2, 2, 2, len(channels) + 1))
     for index in range(len(channels)):
         if channels[index].kind == TRACKED:
             _respond(bank, belief, index, commands, ticks[-1], history)
@@ -183,6 +187,7 @@ def envelope(
         bounds[CENTER, node, -1] = now + (ticks[node] * bank.tick if node < len(ticks) else 0.0)
     for column in range(len(channels) + 1):
         for which in range(2):
-            references[0, which, column] = bounds[CENTER, -which, column]
-            references[1, which, column] = bounds[RESERVE, -which, column]
+            for tier in range(2):
+                references[tier, 0, which, column] = bounds[CENTER, -which, column]
+                references[tier, 1, which, column] = bounds[ALLOWANCE + tier, -which, column]
     return bounds, references, overshoots, furthest

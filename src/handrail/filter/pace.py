@@ -9,6 +9,7 @@ from handrail.arrays import Array
 from handrail.constraints import Constraint, Speed
 from handrail.geometry.compiler import compiled
 
+PACE = "the policy's pace"
 HEADROOM = 1.25
 """A correction may go this many times as fast as the policy has."""
 LONGEST_JOINT_STEP = 0.5
@@ -19,7 +20,7 @@ LONGEST_JOINT_STEP = 0.5
 def pace_limits(places: tuple[str, ...]) -> tuple[Constraint, ...]:
     """Limits on these channels together and on each, whose numbers are set for each call."""
     ons = [places, *((name,) for name in places)] if places else []
-    return tuple(Speed(1.0, on=on, name="the policy's pace").changed(intrinsic=True) for on in ons)
+    return tuple(Speed(1.0, on=on, name=PACE).changed(intrinsic=True) for on in ons)
 
 
 def paced_rules(rules: Array, tops: tuple[float, float], caps: Array, dt: float) -> Array:

@@ -12,16 +12,16 @@ from handrail.checking import Checker, Verdict
 from handrail.errors import UnsafeError
 from handrail.filter.bypass import TRIES, Bypass, seek_bypass
 from handrail.filter.choice import least_violating
-from handrail.filter.pace import longest_steps, paced_rules
+from handrail.filter.pace import PACE, longest_steps, paced_rules
 from handrail.filter.roles import Roles
 from handrail.filter.state import Decision, FilterState, Progress, Request
-from handrail.filter.stopping import eased_to, stop_after
 from handrail.filter.tracking import Tracker
 from handrail.geometry.tables import RATCHET, STRICT, Settings
 from handrail.optimize.corrector import Corrector
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
 from handrail.optimize.motion import Attempt, MotionProblem
 from handrail.optimize.shifts import shifts_at
+from handrail.optimize.stopping import eased_to
 
 BUDGET = 2**13
 """The most scans in a sweep of 16 rows, and as many more for every further 16."""
@@ -72,7 +72,8 @@ class PositionSearch:
         stencil = plant.roles.stencil(plant.dt) if plant.roles.reads_derived else NO_STENCIL
         layout = Layout(state.history[-plant.order :], plant.order - 1, state.time + plant.dt, plant.dt, stencil)
         budget = BUDGET * (1 + request.candidates.shape[1] // 16)
-        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received)
+        moving = plant.roles.moving if plant.order > 1 else None
+        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received, moving)
 
     @classmethod
     def free_start(cls, plant: Positions, state: FilterState, request: Request) -> Array:
@@ -122,7 +123,7 @@ class PositionSearch:
         cause = self._cause(refused[0])
         corrected = []
         for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
-            if attempt := self._corrected(request.candidates[index], refused[index]):
+            if attempt := self._corrected(request.candidates[index]):
                 corrected.append((self._deviation(attempt.commands, index), index, attempt))
         if corrected:
             deviation, index, attempt = min(corrected, key=lambda found: found[:2])
@@ -139,7 +140,7 @@ class PositionSearch:
         """The first way to stop that is safe, or else the hold or the stop in hand, whichever is less unsafe."""
         tried = []
         for outcome, commands in self._stops(refused):
-            attempt = self.problem.attempt(commands)
+            attempt = self.problem.attempt(commands, reserve=outcome == "brake")
             if attempt.passed:
                 return self._decision(attempt, outcome, cause, 0)
             tried += [attempt] * (outcome == "hold")
@@ -151,7 +152,7 @@ class PositionSearch:
         frozen = 0 if fixed is None else int(fixed[:rows].all(1).cumprod().sum())
         kept = request.candidates[0, :frozen] if frozen else self.last[None][:0]
         if refused is not None and frozen < rows and np.isfinite(wanted := request.candidates[0, :rows]).all():
-            (wanted,) = [wanted] if frozen else self.problem.paced(wanted)
+            (wanted,) = [wanted] if frozen else self.problem.paced(wanted, gently=True)
             blocked = self.problem.unpaced.attempt(wanted).verdict
             reach = (rows if blocked.passed or blocked.fault else blocked.worst[1] - self.problem.lead) - frozen
             for share in BRAKES if reach > 0.1 and not refused.verdict.fault else ():
@@ -163,16 +164,9 @@ class PositionSearch:
         if len(self.state.ahead) and not frozen:
             yield "hold", self._padded(self.state.ahead)
 
-    @cached_property
-    def _moving(self) -> Array:
-        return np.isin(np.arange(len(self.last)), [*self.plant.roles.movable, *self.plant.roles.grippers])
-
-    def _stop(self, commands: Array) -> Array:
-        return stop_after(self.problem, commands, self._moving)
-
     def _stopped(self, commands: Array) -> Array:
         """`commands` and then their stop."""
-        return self._padded(np.vstack([commands, self._stop(commands)]) if self.plant.order > 1 else commands)
+        return self._padded(self.problem.with_stop(commands))
 
     def _padded(self, commands: Array) -> Array:
         """With the last row repeated, until there are enough to hand over."""
@@ -206,20 +200,13 @@ class PositionSearch:
         return self.problem.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
-        plant = self.plant
-        return Corrector(
-            self.problem,
-            self._shifts,
-            _target(plant, self.last, self.tops[0]),
-            fixed,
-            self._stop if plant.order > 1 else None,
-        )
+        return Corrector(self.problem, self._shifts, _target(self.plant, self.last, self.tops[0]), fixed)
 
     @cached_property
     def _shifts(self) -> Any:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
-    def _corrected(self, candidate: Array, refused: Attempt) -> Attempt | None:
+    def _corrected(self, candidate: Array) -> Attempt | None:
         """A look-ahead is corrected along with the actions, so that they set out on their way round in time."""
         rows, fixed, stalled = (
             self.request.rows,
@@ -237,10 +224,6 @@ class PositionSearch:
                 return attempt
         elif len(candidate) > rows and (attempt := self._untouched(actions)).passed:
             return attempt
-        elif self.plant.order > 1 and refused.verdict.worst[1] > self.problem.lead + rows - self.plant.order / 2:
-            # It may be that only the stop is at fault.
-            if attempt := self._corrector(np.ones(actions.shape, bool)).optimize(actions, actions):
-                return attempt
         if len(candidate) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
             actions, stalled = leaned, False
         return self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
@@ -277,6 +260,10 @@ class PositionSearch:
         return fields
 
     def _cause(self, attempt: Attempt) -> str:
+        worst = attempt.verdict.worst[2]
+        if worst >= 0 and self.plant.binding.sources[worst].name == PACE and not attempt.verdict.passed:
+            if attempt.verdict.fault or (attempt := self.problem.unpaced.attempt(attempt.commands)).passed:
+                return attempt.verdict.fault or "the actions are too far from the last command to reach at once"
         fields = self._fields(attempt)
         lag = ", allowing for how the robot follows" if attempt.verdict.passed else ""
         return f"{fields.get('reason')}{f' by {link}' if (link := fields.get('link')) else ''}{lag}"

@@ -43,6 +43,8 @@ class Roles:
         """What a correction may change. Every other channel goes along with these in time."""
         self.places = [own for own in self.movable if channels[own] not in NOT_PLACES]
         """What a policy's speed, and a robot's progress, are measured on."""
+        self.moving = np.isin(np.arange(len(channels)), [*self.movable, *self.grippers])
+        """(channel,): whether a stop slows it down."""
         self.reads_derived = any(column.get(name) in self.derived for name in named)
 
     def stencil(self, dt: float) -> Array:

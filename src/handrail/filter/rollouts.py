@@ -10,7 +10,7 @@ from handrail.arrays import Array, to_numpy
 from handrail.drive import Drive
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
-from handrail.filter.stopping import BRAKING
+from handrail.optimize.stopping import BRAKING
 
 CHUNK = 8
 """A coast is rolled out this many steps at a time."""

@@ -152,6 +152,17 @@ def stiffness(gradient: Table, mix: Table) -> float:
     return total
 
 
+@inlined
+def _sum_along(conditions: Conditions, index: int, gradient: Table) -> float:
+    """The share of a step of all commands along a gradient that a row of the response has made by then."""
+    row, channels, total, square = conditions.table[index], len(gradient) - 1, 0.0, 1e-300
+    for place in range(row.end - row.start):
+        total += conditions.weights[row.start + place] * gradient[place % channels]
+    for channel in range(channels):
+        square += gradient[channel] ** 2
+    return max(total / square, 0.0)
+
+
 @compiled
 def add_contacts(
     conditions: Conditions,
@@ -201,10 +212,39 @@ def _add_contacts(
         else:
             own = direct_row(conditions, layout, path, contact.row, 0, gradient)
         if own >= 0:
-            conditions.table[own].bound = apply_row(conditions, own, flat) + target - contact.value
+            aim = target * min(_sum_along(conditions, own, gradient), 1.0) if sensitivity.ticks_per_row else target
+            conditions.table[own].bound = apply_row(conditions, own, flat) + aim - contact.value
             conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
-            longest = max(longest, (target - contact.value) / np.sqrt(steepness) if steepness else 0.0)
+            longest = max(longest, (aim - contact.value) / np.sqrt(steepness) if steepness else 0.0)
     return longest
+
+
+@compiled
+def fold_stop(source: Conditions, whole: Table, weights: Table, conditions: Conditions) -> None:
+    """Move conditions on commands and their stop, the `whole` (row, channel), to `conditions` on the commands alone.
+
+    The stop's rows are `weights` (row, 3) on the three rows before it.
+    """
+    (rows, channels), flat = whole.shape, whole.ravel()
+    rows -= len(weights)
+    for index in range(source.count[0]):
+        old = source.table[index]
+        end = old.first + old.end - old.start
+        first = min(old.first, max(rows - 3, 0) * channels) if end > rows * channels else old.first
+        own = open_row(conditions, first, min(end, rows * channels))
+        if own < 0:
+            break
+        new = conditions.table[own]
+        for place in range(old.first, end):
+            row, weight = place // channels, source.weights[old.start + place - old.first]
+            if row < rows:
+                conditions.weights[new.start + place - first] += weight
+            for back in range(min(rows, 3) if row >= rows else 0):
+                target = (rows - 1 - back) * channels + place % channels
+                conditions.weights[new.start + target - first] += weight * weights[row - rows, 2 - back]
+        new.softness = old.softness
+        new.bound = old.bound - apply_row(source, index, flat) + apply_row(conditions, own, flat)
+    source.count[0] = 0
 
 
 @helper

@@ -1,6 +1,6 @@
 """From commands that violate something to ones that do not: which first guesses to give the optimiser, in order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,8 +18,6 @@ DETOURS = 3
 """The most detours that are optimised for one motion."""
 SPREAD = 8
 """A correction is spread over the number of rows divided by this."""
-STOP_WEIGHT = 1e-3
-"""What a change of a row of the stop counts for, beside one of an action."""
 SLOWER = (0.5, 0.2, 0.06)
 """The shares of its speed at which a motion is tried again, if the robot may not follow it closely enough."""
 DEEP = 0.03
@@ -47,7 +45,6 @@ class Corrector:
     Args:
         target: the clearance aimed at, in the scene's units.
         fixed: (row, channel), true for entries that may not change. With any, the commands are never slowed.
-        stop: gives the rows that bring some commands to rest, if these are to be optimised along with them.
     """
 
     def __init__(
@@ -56,9 +53,8 @@ class Corrector:
         shifts: Shifts,
         target: float,
         fixed: Array | None = None,
-        stop: Callable[[Array], Array] | None = None,
     ) -> None:
-        self.problem, self.shifts, self.target, self.fixed, self.stop = problem, shifts, target, fixed, stop
+        self.problem, self.shifts, self.target, self.fixed = problem, shifts, target, fixed
         self.movable = shifts.units.any(1)
         self.may_lag = fixed is None or not (fixed[1:] & ~fixed[:-1]).any()
         """Whether nothing is fixed but some first rows."""
@@ -70,8 +66,8 @@ class Corrector:
             stalled: whether the last corrections made no progress, as when a robot meets a ball head on.
             detours: whether to seek a way round what the commands run through, and not only to stop before it.
         """
-        (paced,) = self._paced(reference)
-        if paced is not reference and (attempt := self.problem.attempt(self._with_stop(paced)[0], reserve=True)).passed:
+        (paced,) = self._paced(reference, gently=True)
+        if paced is not reference and (attempt := self.problem.attempt(self.problem.with_stop(paced), reserve=True)).passed:
             return attempt
         for guess in self._guesses(paced, stalled, detours):
             if attempt := self.optimize(*guess[:3]):
@@ -84,32 +80,31 @@ class Corrector:
         if not len(head) or self.fixed is not None:
             return attempt
         moved, still = (
-            np.linalg.norm((rows - reference) @ units, axis=1).mean()
+            np.linalg.norm((rows - reference) @ units, axis=1)
             for rows in (attempt.commands[: len(reference)], head[-1])
         )
-        if moved < still - GAIN * self.target:
+        gains, returns = still - moved - GAIN * self.target, still[-1] < still.max() / 2
+        if gains.mean() > 0 and (returns or gains[-1] > 0):
             return attempt
-        stay = self.problem.attempt(self._with_stop(np.where(self.movable, head[-1], paced))[0])
+        stay = self.problem.attempt(self.problem.with_stop(np.where(self.movable, head[-1], paced)))
         return stay if stay.passed else attempt
 
     def optimize(self, reference: Array, guess: Array, route: Array | None = None) -> Attempt | None:
         """The optimiser's result from one first guess, or from slower motions along `route`, by default the guess."""
         slower = SLOWER if self.may_lag and self.problem.response is not None else ()
         route = guess if route is None else route
+        optimizer = self._optimizer(len(reference))
         for share in (*slower, None):
-            whole, *others = self._with_stop(reference, *[guess] * (guess is not reference))
-            optimizer = self._optimizer(len(reference), len(whole))
-            attempt = optimizer.run(whole, [whole, *others][-1], share is not None)
+            attempt = optimizer.run(reference, guess, share is not None)
             if attempt or share is None or not optimizer.too_fast:
                 break
             reference = guess = self._slowed(route, share)
         return attempt
 
-    def _optimizer(self, rows: int, with_stop: int) -> TrajectoryOptimizer:
-        weights, mix = np.ones((with_stop, len(self.movable))), self.shifts.mix
-        weights[rows:] = STOP_WEIGHT
+    def _optimizer(self, rows: int) -> TrajectoryOptimizer:
+        weights, mix = np.ones((rows, len(self.movable))), self.shifts.mix
         if self.fixed is not None:
-            weights[:rows][self.fixed[:rows]] = HELD
+            weights[self.fixed[:rows]] = HELD
             if (self.fixed[:, self.movable] != self.fixed[:, self.movable][:, :1]).any():
                 mix = np.diag(np.linalg.norm(mix, axis=1))
         metric = Metric(weights, mix, max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)))
@@ -122,17 +117,8 @@ class Corrector:
         rows = np.vstack([self.problem.layout.head[-1:], commands])[frozen:]
         return np.vstack([commands[:frozen], between(rows, share * np.arange(1, len(rows)))])
 
-    def _with_stop(self, *motions: Array) -> list[Array]:
-        """Each with its stop, and as many more rows at rest as make them equally long, with some to spare."""
-        if self.stop is None:
-            return list(motions)
-        whole = [np.vstack([rows, self.stop(rows)]) for rows in motions]
-        length = max(map(len, whole))
-        length += 2 + (length - len(motions[0])) // 3
-        return [rows[np.minimum(np.arange(length), len(rows) - 1)] for rows in whole]
-
-    def _paced(self, commands: Array, *others: Array) -> list[Array]:
-        paced = self.problem.paced(commands, *others) if self.may_lag else [commands, *others]
+    def _paced(self, commands: Array, *others: Array, gently: bool = False) -> list[Array]:
+        paced = self.problem.paced(commands, *others, gently=gently) if self.may_lag else [commands, *others]
         if self.fixed is None or paced[0] is commands:
             return paced
         return [np.where(self.fixed, commands, rows) for rows in paced]
@@ -151,7 +137,7 @@ class Corrector:
             yield Guess(paced, paced + self._sidestep(steps.sum(0), longest, len(paced)) if stalled else paced)
         goes_round = detours and len(paced) > 1 and stretches and (crossed or not (deep and ends_blocked))
         for guess in islice(self._detours(paced, crossed or stretches) if goes_round else (), DETOURS):
-            slowed, wanted = self._paced(guess, paced)
+            slowed, wanted = self._paced(guess, paced, gently=True)
             yield Guess(wanted, slowed, goes_round=True)
         if may_stop:  # press towards the obstacle from before it
             rows = np.vstack([start, paced])[np.minimum(np.arange(len(paced)), stretches[0].start) + len(start)]

@@ -12,7 +12,8 @@ from handrail.geometry.sweep import NO_REFERENCES, NO_WIDTHS
 from handrail.geometry.tables import STRICT, Settings
 from handrail.optimize.conditions import Sensitivity
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
-from handrail.optimize.retiming import between, progress, utilization
+from handrail.optimize.retiming import between, progress, run_up, utilization
+from handrail.optimize.stopping import Stopper
 
 ROUNDS = 24
 """The most rounds of the optimiser in one problem, over all candidates and first guesses."""
@@ -27,12 +28,17 @@ class Forecast(NamedTuple):
     reserve: Array
     """Wider ones, which new commands aim for. They leave room for what the next measurement may show."""
     references: Array
-    """(2, 2, channel + 1): where it is now and where it would rest under its last command, and their reserves."""
+    """(2, 2, 2, channel + 1): for the allowance and for the reserve, where it is now and where it would rest under
+    its last command, and then the widths of those."""
     furthest: float
     """How far from its command the allowance lets any channel be."""
     settings: Settings
     """How to sweep it."""
     sensitivity: Sensitivity
+
+    def widths(self, reserve: bool) -> tuple[Array, Array]:
+        """The reserve or the allowance, and the references with the same."""
+        return (self.reserve, self.references[1]) if reserve else (self.allowance, self.references[0])
 
 
 class Response(Protocol):
@@ -71,6 +77,7 @@ class MotionProblem:
     Args:
         easing: `RATCHET` if the start is given, and may lie in a violation.
         budget: the most scans that one sweep may take.
+        moving: (channel,): with it, commands are followed by a stop in the channels where it is true.
         received: the numbers that will be handed over for some commands, which are the ones to check.
     """
 
@@ -82,7 +89,9 @@ class MotionProblem:
         easing: int = STRICT,
         budget: int = 2**18,
         received: Callable[[Array], Array] | None = None,
+        moving: Array | None = None,
     ) -> None:
+        self.stopper = None if moving is None else Stopper(checker, layout, moving)
         self.checker, self.layout, self.response, self.received = checker, layout, response, received
         self.lead = max(len(layout.head) - 1, 0)
         self.settings = Settings(0, easing, self.lead, layout.tail, 1.0, False, budget)
@@ -92,6 +101,10 @@ class MotionProblem:
         """Count one round of the optimiser. False if there were none left."""
         self.rounds -= 1
         return self.rounds >= 0
+
+    def with_stop(self, commands: Array) -> Array:
+        """`commands`, and then the rows that bring them to rest."""
+        return commands if self.stopper is None else np.concatenate([commands, self.stopper(commands)])
 
     def path(self, commands: Array) -> Array:
         """The head, the commands and the tail, with their times."""
@@ -113,8 +126,7 @@ class MotionProblem:
         if self.response is None or not verdict.passed:
             return Attempt(commands, path, verdict)
         forecast = self.forecast(commands, path)
-        widths = forecast.reserve if reserve else forecast.allowance
-        response = self.checker.prove(forecast.path, forecast.settings, widths, forecast.references)
+        response = self.checker.prove(forecast.path, forecast.settings, *forecast.widths(reserve))
         return Attempt(commands, path, verdict, forecast, response)
 
     def forecast(self, commands: Array, path: Array, gradients: bool = False) -> Forecast:
@@ -130,10 +142,23 @@ class MotionProblem:
         shares[:, 0] = 0
         return shares
 
-    def paced(self, commands: Array, *others: Array) -> list[Array]:
-        """`commands` followed no faster than the speed limits allow, and `others` slowed in the same way."""
+    def paced(self, commands: Array, *others: Array, gently: bool = False) -> list[Array]:
+        """`commands` followed no faster than the speed limits allow, and `others` slowed in the same way.
+
+        `gently`, they also gain speed along their path no faster than the limits on acceleration allow.
+        """
         start = self.layout.head[self.lead :]
-        if (reached := progress(self.utilization(commands)[1, : len(start) + len(commands)])) is None:
+        count = len(start) + len(commands)
+        reached = progress(self.utilization(commands)[1, :count])
+        if gently and self.stopper is not None:
+            summed = self.path(commands)  # its second differences are the steps
+            summed = np.concatenate([summed[:1], summed])
+            summed[0, -1] -= self.layout.dt
+            summed[:, :-1] = (summed[:, :-1] - summed[0, :-1]).cumsum(0)
+            speeds = utilization(self.checker.binding.world, self.checker.rules, summed)[2, self.lead + 1 :][:count]
+            if np.isfinite(speeds).all() and speeds.any():
+                reached = run_up(speeds, np.arange(count, dtype=float) if reached is None else reached)
+        if reached is None or (reached == np.arange(count)).all():
             return [commands, *others]
         return [between(np.vstack([start, rows]), reached[len(start) :]) for rows in (commands, *others)]
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.geometry.compiler import compiled
-from handrail.optimize.conditions import DIRECT, Conditions, add_contacts
+from handrail.optimize.conditions import DIRECT, Conditions, Sensitivity, add_contacts, fold_stop
 from handrail.optimize.contacts import find_contacts
 from handrail.optimize.metric import Metric
 from handrail.optimize.motion import Attempt, MotionProblem
 from handrail.optimize.step import nearest_commands
+from handrail.optimize.stopping import ramp
 
 ROUNDS = 8
 """The most rounds from one first guess."""
@@ -27,7 +28,7 @@ NEAR = 8.0
 """And at least this many times as far as the target clearance."""
 SETTLED = 0.15
 """A result is good enough when its last step was shorter than this share of the whole correction."""
-UNCERTAIN = 0.4
+UNCERTAIN = 1.0
 """A motion is too fast if the response needs a shift of this share of its length, beyond what the commands need."""
 CONDITIONS = 2048
 """Room for this many conditions, and as many more for every 64 rows."""
@@ -54,6 +55,8 @@ class TrajectoryOptimizer:
         rows, channels = metric.weights.shape
         capacity = CONDITIONS * (1 + rows // 64)
         self._conditions = Conditions.empty(capacity, capacity * channels * min(rows, 32))
+        self._with_stop = Conditions.empty(capacity, capacity * channels * 64) if problem.stopper else self._conditions
+        self._mobility = float(np.abs(metric.mix).sum(1).max())
         self.too_fast = False
         """Whether the last run failed on the robot's response, so that a slower motion may succeed."""
 
@@ -63,20 +66,27 @@ class TrajectoryOptimizer:
         If the caller `may_slow` the motion, a response that is far from safe ends the run at once.
         """
         problem, conditions, target, units = self.problem, self._conditions, self.target, self.units
-        commands, best, conditions.count[0], self.too_fast = guess, None, 0, False
+        commands, best, self.too_fast = guess, None, False
+        conditions.count[0] = self._with_stop.count[0] = 0
         correction = step = 0.0 if guess is reference else longest(guess, reference, units)
         length = longest(guess, (problem.layout.head if len(problem.layout.head) else guess)[-1:], units)
         rules = problem.checker.rules[:0] if self.retime else problem.checker.rules
+        world, layout = problem.checker.binding.world, problem.layout._replace(tail=0)
         for done in range(ROUNDS):
             if not problem.spend():
                 break
-            own, response = self._linearize(commands, max(LOOK * step, NEAR * target))
+            reach, whole = max(LOOK * step, NEAR * target), problem.with_stop(commands)
+            own, response = self._add_own(whole, reach), 0.0
+            shapes = problem.response is not None and not done and own + correction > NEAR * target
+            if problem.response is not None and not shapes:
+                response = self._add_response(whole, reach)
             self.too_fast |= response > own + target
             if may_slow and best is None and response > own + UNCERTAIN * length + NEAR * target:
                 break
+            if problem.stopper is not None:
+                fold_stop(self._with_stop, whole, ramp(len(whole) - len(commands), problem.stopper.smooth), conditions)
             limit = TRUST * max(own, response, target) + correction
-            farthest = (limit + correction + 2 * length) * float(np.abs(self.metric.mix).sum(1).max())
-            world, layout = problem.checker.binding.world, problem.layout
+            farthest = (limit + correction + 2 * length) * self._mobility
             nearest, solved = nearest_commands(
                 world, rules, layout, self.metric, conditions, reference, target / 20, farthest
             )
@@ -85,9 +95,14 @@ class TrajectoryOptimizer:
             if (step := longest(nearest, commands, units)) > limit and max(own, response) > target:
                 nearest, step = commands + (nearest - commands) * (limit / step), limit
             commands, correction = nearest, longest(nearest, reference, units)
-            if (attempt := problem.attempt(self.retime(commands) if self.retime else commands)).passed:
+            if shapes:  # a reference that lies deep would be chased by swinging the commands, for the robot to lag
+                reference = commands = self.retime(commands) if self.retime else commands
+                correction, step = 0.0, min(step, own) / LOOK
+                continue
+            attempt = problem.attempt(problem.with_stop(self.retime(commands) if self.retime else commands), True)
+            if attempt.passed:
                 best, conditions.count[0] = attempt, 0
-                if step <= max(SETTLED * correction, target) or (guess is reference and not done):
+                if step <= max(SETTLED * correction, target) or step == correction:
                     break
                 continue
             self.too_fast = attempt.verdict.passed
@@ -95,19 +110,22 @@ class TrajectoryOptimizer:
                 break
         return best
 
-    def _linearize(self, commands: Array, reach: float) -> tuple[float, float]:
-        """Add the contacts' conditions. Returns the longest shift that one needs, of the commands and of the response."""
-        problem, mix, length, target = self.problem, self.metric.mix, self.metric.length, self.target
-        checker, layout, path = problem.checker, problem.layout, problem.path(commands)
-        contacts = find_contacts(checker, path, problem.settings, reach, target)
-        needed = add_contacts(self._conditions, layout, path, commands, *contacts, DIRECT, mix, target, length)
-        if problem.response is None:
-            return needed, 0.0
+    def _add_own(self, commands: Array, reach: float) -> float:
+        """Add the conditions on the commands' own path. Returns the longest shift that one of them needs."""
+        problem, path = self.problem, self.problem.path(commands)
+        contacts = find_contacts(problem.checker, path, problem.settings, reach, self.target)
+        return self._add(path, commands, contacts, DIRECT)
+
+    def _add_response(self, commands: Array, reach: float) -> float:
+        """The same for the robot's response."""
+        problem, path = self.problem, self.problem.path(commands)
         own = problem.forecast(commands, path, gradients=True)
-        contacts = find_contacts(checker, own.path, own.settings, reach, target, own.reserve, own.references)
-        return needed, add_contacts(
-            self._conditions, layout, path, commands, *contacts, own.sensitivity, mix, target, length
-        )
+        contacts = find_contacts(problem.checker, own.path, own.settings, reach, self.target, *own.widths(True))
+        return self._add(path, commands, contacts, own.sensitivity)
+
+    def _add(self, path: Array, commands: Array, contacts: tuple[Array, Array], sensitivity: Sensitivity) -> float:
+        layout, mix, length = self.problem.layout, self.metric.mix, self.metric.length
+        return add_contacts(self._with_stop, layout, path, commands, *contacts, sensitivity, mix, self.target, length)
 
 
 @compiled

@@ -10,6 +10,8 @@ from handrail.geometry.tables import Table, Work, World
 
 PACE = 0.97
 """The share of a speed limit at which a path that exceeds it is followed."""
+RUN_UP = 0.9
+"""The same for a limit on acceleration."""
 
 
 @helper
@@ -40,6 +42,22 @@ def progress(used: Table) -> Table | None:
     earliest = np.where(used > 1, used / PACE, np.minimum(used / PACE, 1)).cumsum()
     rows = np.arange(len(used), dtype=float)
     return np.interp(rows, earliest + np.maximum.accumulate(rows - earliest), rows)
+
+
+def run_up(speeds: Table, earliest: Table) -> Table:
+    """The fractional row reached at each row's time by a robot that gains speed no faster than it may.
+
+    Args:
+        speeds: (row,): the speed of the step into each row, as the rows that it takes to reach that from rest.
+        earliest: (row,): where it could be with no limit on acceleration.
+    """
+    rows, lengths = np.arange(len(speeds), dtype=float), np.cumsum(speeds + 1e-12)
+    unlimited = np.interp(earliest, rows, lengths)
+    covered, speed, top = unlimited.tolist(), float(speeds[0]), float(np.diff(unlimited).max())
+    for row in range(1, len(rows)):
+        speed = min(speed + RUN_UP, covered[row] - covered[row - 1], top)
+        covered[row] = covered[row - 1] + speed
+    return np.where(unlimited - covered > 1e-9, np.interp(covered, lengths, rows), earliest)
 
 
 def between(rows: Table, at: Table) -> Table:
