@@ -12,6 +12,7 @@ from handrail.arrays import Array, Values, cast, joined, kept, kind, like_input,
 from handrail.binding import Binding, bind
 from handrail.checking import Checker, Report
 from handrail.geometry.margins import as_path, entry_margins
+from handrail.geometry.tables import RATCHET, STRICT, Settings
 from handrail.scene import Scene
 from handrail.space import Space
 
@@ -63,9 +64,13 @@ class Problem:
         return Problem(self.scene, replace(self.space, **changes))
 
     def check(self, sample: Values, ahead: bool = False) -> list[Report]:
-        """The verdict on the executed rows of each sample, or on all rows `ahead`, from the current position."""
+        """The verdict on the executed rows of each sample, or on all rows `ahead`, from the current position.
+
+        A robot that is inside a margin there may move out of it.
+        """
         motions, times = self.space.motion(to_numpy(self.space.states(sample)), ahead)
-        return [self.checker(motion, times, exact=False) for motion in motions]
+        settings, paths = Settings(easing=STRICT if self.space.current is None else RATCHET), as_path(motions, times)
+        return [self.checker.report(self.checker.prove_out(path, settings), path) for path in paths]
 
     def margins(self, states: Values, times: Values | None) -> Values:
         """The margins (..., row, entry) of `states` (..., row, channel), at the rows alone. Negative is a violation."""

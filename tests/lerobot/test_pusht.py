@@ -9,7 +9,7 @@ from launchers import TORCHRUN, launch
 
 from handrail.cli import main
 from handrail.tasks.pusht import features, policy, zones
-from handrail.tasks.pusht.pilot import Pilot
+from handrail.tasks.pusht.runner import PolicyRunner
 from handrail.tasks.pusht.simulator import PUSHER, RADIUS, Episode, play
 
 
@@ -32,7 +32,7 @@ def test_the_goal_is_its_own_mirror_image():
 
 
 def test_zones_lie_on_the_path_and_leave_room():
-    play([episode := Episode(0, steps=120)], Pilot(None))
+    play([episode := Episode(0, steps=120)], PolicyRunner(None))
     centers, path = torch.tensor(zones.place(episode)), torch.tensor(episode.trace)
     assert len(centers) and torch.cdist(centers.double(), path.double()).amin(1).max() < 1e-3
     assert (centers - path[0]).norm(dim=1).min() > zones.ZONE + RADIUS

@@ -13,7 +13,7 @@ from handrail.bench.table import Row, percent, show
 from handrail.checking import check
 from handrail.plot.video import save_video
 from handrail.tasks.pusht import zones
-from handrail.tasks.pusht.pilot import Pilot
+from handrail.tasks.pusht.runner import PolicyRunner
 from handrail.tasks.pusht.simulator import PUSHER, Episode, play
 from handrail.tasks.pusht.video import frames
 
@@ -28,7 +28,7 @@ Centers = list[list[list[float]]]
 def survey(model: str | None, seeds: list[int]) -> Centers:
     """The zones of each episode: on the path of a run with no zones, whose noise no measured run shares."""
     episodes = [Episode(seed) for seed in seeds]
-    play(episodes, Pilot(model, draw=1))
+    play(episodes, PolicyRunner(model, draw=1))
     return [zones.place(episode) for episode in episodes]
 
 
@@ -36,7 +36,7 @@ def measure(model: str | None, seeds: list[int], centers: Centers, method: str) 
     """What happens in each episode. The clearance is that of the simulator's pusher, with no margin."""
     episodes = [Episode(seed) for seed in seeds]
     scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
-    play(episodes, pilot := Pilot(model, None if method == "none" else scenes, method))
+    play(episodes, pilot := PolicyRunner(model, None if method == "none" else scenes, method))
     results = []
     for episode, own in zip(episodes, centers, strict=True):
         verdict = check(zones.scene(own, margin=0.0), episode.trace, PUSHER.actions)
@@ -55,7 +55,7 @@ def measure(model: str | None, seeds: list[int], centers: Centers, method: str) 
 def timing(model: str | None, seeds: list[int], centers: Centers) -> list[list[float]]:
     """The CPU seconds of each chunk of the default method, and of the same chunk unguarded, at batch 1."""
     scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
-    pilots = Pilot(model, scenes), Pilot(model)
+    pilots = PolicyRunner(model, scenes), PolicyRunner(model)
     seconds: list[list[float]] = []
 
     def both(episodes: list[Episode]) -> torch.Tensor:

@@ -14,7 +14,7 @@ from handrail.checking.verdict import Verdict
 from handrail.geometry.clearance import ROUNDING
 from handrail.geometry.margins import as_path
 from handrail.geometry.sweep import NO_CONTACTS, NO_REFERENCES, NO_WIDTHS, sweep
-from handrail.geometry.tables import EXACT, NONE, VERDICT, Settings
+from handrail.geometry.tables import EXACT, NONE, STRICT, VERDICT, Settings
 from handrail.scene import Scene
 
 UNRESOLVED = 64 * ROUNDING
@@ -64,6 +64,14 @@ class Checker:
                 found = (math.nan, math.nan, binding.sources.index(source), NONE)
                 return Verdict(least, found, eased, f"nothing is proved against {source.name}: {fault}")
         return Verdict(least, bound, eased)
+
+    def prove_out(self, path: Array, settings: Settings, widths: Array = NO_WIDTHS) -> Verdict:
+        """The same, where the `settings` may ease a margin on the way out of it. Nothing excuses a contact."""
+        verdict = self.prove(path, settings, widths)
+        if verdict.passed and verdict.eased:
+            bare = self.prove(path, settings._replace(easing=STRICT, margins=0.0), widths)
+            return verdict if bare.passed else bare
+        return verdict
 
     def report(self, verdict: Verdict, path: Array) -> Report:
         """A verdict on `path` in words."""

@@ -15,6 +15,8 @@ from handrail.optimize.shifts import Shifts
 
 EXTENSION = 4.0
 """The seconds, at the policy's top speed, by which its motion is extended."""
+LINK_EXTENSION = 0.9
+"""The most metres by which that takes a robot's links further."""
 SAMPLES = 24
 """The rows of the extended motion."""
 WIDEST = 0.4
@@ -24,7 +26,7 @@ PATIENCE = 2.5
 SAME_HEADING = 0.5
 """The least cosine between the policy's heading now and when the bypass began."""
 TRIES = 3
-"""The most bypasses that are sought before the robot has got clear again."""
+"""The most bypasses that are taken before the robot has got clear again."""
 
 
 class Bypass(NamedTuple):
@@ -57,12 +59,16 @@ def seek_bypass(
         speed: the policy's top speed, in channel units a second.
     """
     start, movable, now = problem.layout.head[-1], shifts.units.any(1), problem.layout.start
-    chord, none = (actions[-1] - start) * movable, Bypass(until=now + 1.0, tries=tries + 1)
+    chord, none = (actions[-1] - start) * movable, Bypass(until=now + 1.0, tries=tries)
     length, size = float(np.linalg.norm(chord)), float(np.linalg.norm(chord @ shifts.units))
     if not size > target:
         return none
-    goes_on = len(actions) == 1 or np.linalg.norm((actions[-1] - actions[-2]) * movable) > speed * problem.layout.dt / 2
-    stretch = 1 + goes_on * EXTENSION * speed / length
+    steps = np.linalg.norm(np.diff(actions * movable, axis=0), axis=1) / problem.layout.dt
+    speed = float(steps.max(initial=0)) or speed
+    extension = EXTENSION * speed / length if len(actions) == 1 or steps[-1] > speed / 2 else 0.0
+    stretch = 1 + (extension if problem.checker.binding.linkage is None else min(extension, LINK_EXTENSION / size))
+    standoff = problem.attempt(start[None]).verdict.least[0]  # the allowance has kept it this far away
+    target = max(target, 1.1 * standoff) if standoff < WIDEST * stretch * size / 2 else target
     rows = start + np.linspace(0, stretch, SAMPLES + 1)[1:, None] * chord
     blocked = blocked_stretches(problem, rows, shifts.mix, target, intrinsic=False)
     if not blocked or blocked[0].end == SAMPLES - 1:

@@ -7,8 +7,10 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.constraints import Constraint, Speed
-from handrail.geometry.compiler import compiled
+from handrail.geometry.compiler import compiled, inlined
 
+Steps = tuple[float, float]
+"""The length of a step over all places together, and in any one."""
 PACE = "the policy's pace"
 HEADROOM = 1.25
 """A correction may go this many times as fast as the policy has."""
@@ -23,7 +25,7 @@ def pace_limits(places: tuple[str, ...]) -> tuple[Constraint, ...]:
     return tuple(Speed(1.0, on=on, name=PACE).changed(intrinsic=True) for on in ons)
 
 
-def paced_rules(rules: Array, tops: tuple[float, float], caps: Array, dt: float) -> Array:
+def paced_rules(rules: Array, tops: Steps, caps: Array, dt: float) -> Array:
     """A copy of `rules`, which end with `pace_limits`, for a policy with these longest steps.
 
     A policy that has never moved has no pace to keep. `caps` (place,) are further limits on each channel's step.
@@ -36,21 +38,53 @@ def paced_rules(rules: Array, tops: tuple[float, float], caps: Array, dt: float)
     return own
 
 
-@compiled
-def longest_steps(rows: Array, origins: Array, places: Array, together: float, each: float) -> tuple[float, float]:
-    """The longest steps so far, over the `places` together and in any one, once `rows` (row, channel) count too.
+def joined(last: Array, actions: Array, movable: Array) -> Array:
+    """`actions` (row, channel), with any first rows that lie behind the `last` command put on the way from it.
 
-    The step to the first row is from whichever of the `origins` (origin, channel) is nearest. The policy may have
-    gone on from its own last action, from the last command or from the measured position.
+    A policy that starts from the measured position starts behind the command, by the robot's lag.
     """
-    seam_square = seam_size = math.inf
-    for index in range(-len(origins), len(rows) - 1):
-        start, end = (origins[index], rows[0]) if index < 0 else (rows[index], rows[index + 1])
-        square = size = 0.0
-        for place in places:
-            square, size = square + (end[place] - start[place]) ** 2, max(size, abs(end[place] - start[place]))
-        if index < 0 and square < seam_square:
-            seam_square, seam_size = square, size
-        elif index >= 0 and square < math.inf:
-            together, each = max(together, math.sqrt(square)), max(each, size)
-    return (max(together, math.sqrt(seam_square)), max(each, seam_size)) if seam_square < math.inf else (together, each)
+    distances = np.square((actions - last)[:, movable]).sum(1)
+    behind = int(np.argmax(np.append(np.diff(distances), 0) >= 0))
+    if not 0 < behind < len(actions) - 1:
+        return actions
+    result, shares = actions.copy(), np.arange(1, behind + 2)[:, None] / (behind + 2)
+    result[: behind + 1, movable] = (last + shares * (actions[behind + 1] - last))[:, movable]
+    return result
+
+
+@inlined
+def _step(start: Array, end: Array, places: Array) -> tuple[float, float]:
+    """Its length over the `places` together, and in any one."""
+    square = size = 0.0
+    for place in places:
+        square, size = square + (end[place] - start[place]) ** 2, max(size, abs(end[place] - start[place]))
+    return (math.sqrt(square), size) if square < math.inf else (0.0, 0.0)
+
+
+@compiled
+def longest_steps(candidates: Array, origins: Array, places: Array, together: float, each: float) -> tuple[Steps, Steps]:
+    """The policy's longest steps so far, once `candidates` (candidate, row, channel) count too.
+
+    Args:
+        origins: (3, channel): the last command, the measured position, and the policy's own last action. The step
+            to a first row is from whichever is nearest.
+
+    Returns:
+        Those steps; and the longest that the candidates may take if they pass untouched. That includes the step from
+        the last command, unless it is only so long because the filter has held the robot back.
+    """
+    seam = 0.0, 0.0
+    for rows in candidates:
+        nearest = math.inf, math.inf
+        for origin in origins:
+            step = _step(origin, rows[0], places)
+            nearest = step if step[0] < nearest[0] else nearest
+        together, each = max(together, nearest[0]), max(each, nearest[1])
+        for index in range(1, len(rows)):
+            step = _step(rows[index - 1], rows[index], places)
+            together, each = max(together, step[0]), max(each, step[1])
+        held_back = _step(origins[0], origins[2], places)[0] > 0
+        if not held_back or _step(origins[1], rows[0], places)[0] <= HEADROOM * together:
+            step = _step(origins[0], rows[0], places)
+            seam = max(seam[0], step[0]), max(seam[1], step[1])
+    return (together, each), (max(together, seam[0]), max(each, seam[1]))

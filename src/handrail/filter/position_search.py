@@ -12,7 +12,7 @@ from handrail.checking import Checker, Verdict
 from handrail.errors import UnsafeError
 from handrail.filter.bypass import TRIES, Bypass, seek_bypass
 from handrail.filter.choice import least_violating
-from handrail.filter.pace import PACE, longest_steps, paced_rules
+from handrail.filter.pace import PACE, Steps, joined, longest_steps, paced_rules
 from handrail.filter.roles import Roles
 from handrail.filter.state import Decision, FilterState, Progress, Request
 from handrail.filter.tracking import Tracker
@@ -58,22 +58,27 @@ class PositionSearch:
         assert state.history is not None
         self.plant, self.state, self.request, self.last = plant, state, request, state.history[-1]
         self.bypass = state.bypass if state.bypass.until > state.time - REST_AFTER_BYPASS else Bypass()
-        origins = [row for row in (self.last, state.position, state.offered) if row is not None]
-        self.tops = (
-            longest_steps(request.candidates[0], np.array(origins), plant.places, *state.top_steps)
-            if request.candidates.size
-            else state.top_steps
-        )
-        for other in request.candidates[1:]:
-            self.tops = longest_steps(other, np.array(origins), plant.places, *self.tops)
+        origins = np.array([own if own is not None else self.last for own in (None, state.position, state.offered)])
+        self.tops, passing = longest_steps(request.candidates, origins, plant.places, *state.top_steps)
         self.tracker = plant.tracker if plant.timed or state.position is not None else None
-        tops = self.tops if plant.timed or self.tracker else (0, 0)
-        self.checker = Checker(plant.binding, paced_rules(plant.binding.rules, tops, plant.caps, plant.dt))
+        self.passing = self._problem(passing)
+        """The problem for actions that are left as they are."""
+        self.checker = self.passing.checker
+
+    @cached_property
+    def problem(self) -> MotionProblem:
+        """The problem for actions that the filter changes."""
+        return self._problem(self.tops)
+
+    def _problem(self, tops: Steps) -> MotionProblem:
+        plant, state = self.plant, self.state
+        assert state.history is not None
+        rules = paced_rules(plant.binding.rules, tops if plant.timed or self.tracker else (0, 0), plant.caps, plant.dt)
         stencil = plant.roles.stencil(plant.dt) if plant.roles.reads_derived else NO_STENCIL
         layout = Layout(state.history[-plant.order :], plant.order - 1, state.time + plant.dt, plant.dt, stencil)
-        budget = BUDGET * (1 + request.candidates.shape[1] // 16)
-        moving = plant.roles.moving if plant.order > 1 else None
-        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received, moving)
+        budget, moving = BUDGET * (1 + self.request.rows // 16), plant.roles.moving if plant.order > 1 else None
+        checker = Checker(plant.binding, rules)
+        return MotionProblem(checker, layout, self.tracker, RATCHET, budget, self._received, moving)
 
     @classmethod
     def free_start(cls, plant: Positions, state: FilterState, request: Request) -> Array:
@@ -89,7 +94,7 @@ class PositionSearch:
             or problem.attempt(rows[:1]).passed
         ):
             return rows[0]
-        step = longest_steps(rows, rows[:0], plant.places, 0.0, 0.0)[0]
+        step = longest_steps(rows[None], rows[[0, 0, 0]], plant.places, 0.0, 0.0)[0][0]
         shifts = shifts_at(plant.binding, rows[0], plant.roles.movable, plant.roles.grippers)
         attempt = Corrector(problem, shifts, _target(plant, rows[0], step), request.fixed)(rows)
         return rows[0] if attempt is None else attempt.commands[0]
@@ -113,7 +118,7 @@ class PositionSearch:
                 attempt.passed
                 and len(candidate) > rows
                 and request.correct
-                and not (ahead := self.problem.unpaced.attempt(candidate)).passed
+                and not (ahead := self.passing.unpaced.attempt(candidate)).passed
             ):
                 refused.append(ahead)
             elif attempt.passed or request.keep_unsafe:
@@ -133,14 +138,14 @@ class PositionSearch:
 
     def carry_on(self) -> Decision | None:
         """What is in hand, if it is still safe. It was aimed at the reserve, so the allowance will do."""
-        attempt = self.problem.attempt(self.state.ahead, rounded=False)
+        attempt = self.passing.attempt(self.state.ahead, rounded=False)
         return self._decision(attempt, "passed", "", 0) if attempt.passed and not self.state.fault else None
 
     def fall_back(self, cause: str, refused: Attempt | None = None) -> Decision:
         """The first way to stop that is safe, or else the hold or the stop in hand, whichever is less unsafe."""
         tried = []
         for outcome, commands in self._stops(refused):
-            attempt = self.problem.attempt(commands, reserve=outcome == "brake")
+            attempt = (self.problem if outcome == "brake" else self.passing).attempt(commands, outcome == "brake")
             if attempt.passed:
                 return self._decision(attempt, outcome, cause, 0)
             tried += [attempt] * (outcome == "hold")
@@ -197,7 +202,7 @@ class PositionSearch:
         commands = self._stopped(actions) if self.plant.order > 1 and np.isfinite(actions).all() else actions
         if len(commands) > len(actions):
             commands = np.vstack([actions, self._received(commands)[len(actions) :]])
-        return self.problem.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
+        return self.passing.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
         return Corrector(self.problem, self._shifts, _target(self.plant, self.last, self.tops[0]), fixed)
@@ -213,6 +218,9 @@ class PositionSearch:
             self.request.fixed,
             bool(self.state.progress and self.state.progress.stalled),
         )
+        offered = candidate[:rows]
+        if fixed is None and (self.plant.timed or self.tracker) and np.isfinite(candidate).all():
+            candidate = joined(self.last, candidate, self.plant.places)
         actions = candidate[:rows]
         if (
             len(candidate) > rows
@@ -222,7 +230,7 @@ class PositionSearch:
             actions = whole.commands[:rows]
             if (attempt := self.problem.attempt(self._stopped(actions), reserve=True)).passed:
                 return attempt
-        elif len(candidate) > rows and (attempt := self._untouched(actions)).passed:
+        elif len(candidate) > rows and (attempt := self._untouched(offered)).passed:
             return attempt
         if len(candidate) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
             actions, stalled = leaned, False

@@ -256,8 +256,7 @@ class RolloutPlant(Plant):
         """Of the report on a trial. One that is getting out of more than a margin is not safe."""
         verdict, notes = trial.verdict, (*self.dynamics.notes, MODELLED)
         if verdict.passed and verdict.eased:
-            bare = self.checker.prove(trial.path, trial.settings._replace(easing=STRICT, margins=0.0), trial.widths)
-            verdict = verdict if bare.passed else bare
+            verdict = self.checker.prove_out(trial.path, trial.settings, trial.widths)
         if not trial.rollout.at_rest:
             coast = self.dynamics.coast
             notes += (f"The robot had not settled {coast} steps after its last action." if coast else NO_STOP,)

@@ -10,6 +10,7 @@ from torch import Tensor
 from handrail import validate
 from handrail.arrays import cast, to_numpy
 from handrail.filter.roles import Roles
+from handrail.geometry.tables import RATCHET
 from handrail.methods.base import Method, Step
 from handrail.optimize.corrector import Corrector
 from handrail.optimize.layout import Layout
@@ -53,7 +54,7 @@ class Path(Method):
         for index in unsafe:
             head, rows = paths[index, :lead].copy(), paths[index, lead:].copy()
             if np.isfinite(rows).all():
-                motion = MotionProblem(problem.checker, Layout(head, 0, space.start_time + lead * dt, dt))
+                motion = MotionProblem(problem.checker, Layout(head, 0, space.start_time + lead * dt, dt), None, lead * RATCHET)
                 room = self.room or 0.01 * float(np.linalg.norm(np.ptp(rows[:, problem.columns], axis=0)))
                 shifts = shifts_at(problem.checker.binding, rows[0], problem.columns, roles.grippers)
                 if attempt := Corrector(motion, shifts, room or 0.01, fixed)(rows):

@@ -14,8 +14,9 @@ from handrail.geometry.tables import Table
 from handrail.optimize.conditions import Conditions, apply_row
 from handrail.optimize.metric import Metric, factorize, shift_for
 
+SOLVED, UNFINISHED, DIVERGED = range(3)
 MAX_ACTIVE = 600
-ADMISSIONS = 2
+ADMISSIONS = 1
 """The solver gives up after admitting this many conditions for each that it can hold at once."""
 PRECISION = 1e-4
 """A condition counts as met when it is short by less than this share of the largest shortfall."""
@@ -143,10 +144,10 @@ def _most_violated(conditions: Conditions, commands: Table, suspect: float) -> t
 @helper
 def solve(
     active: ActiveSet, conditions: Conditions, metric: Metric, reference: Table, tolerance: float, farthest: float, out: Table
-) -> bool:
+) -> int:
     """Fill `out` with the flat commands nearest to `reference` that meet the conditions, and note each one's force.
 
-    A condition may be left short by `tolerance`. False if it gave up, as it does when a command moves by `farthest`.
+    A condition may be left short by `tolerance`. It has `DIVERGED` when a command moves by `farthest`.
     """
     table, largest = conditions.table, 0.0
     while True:
@@ -161,16 +162,16 @@ def solve(
                 out[entry] += force * shift[entry]
         for entry in range(len(out)):
             if not abs(out[entry] - reference[entry]) <= farthest:
-                return False
+                return DIVERGED
         enough = min(tolerance, PRECISION * largest)
         worst, chosen = _most_violated(conditions, out, enough if largest else -np.inf)
         if worst <= enough:
             worst, chosen = _most_violated(conditions, out, -np.inf)
         largest = max(largest, worst)
         if worst <= min(tolerance, PRECISION * largest):
-            return True
+            return SOLVED
         if active.size[0] == len(active.members) or active.size[1] >= ADMISSIONS * len(active.members):
-            return False
+            return UNFINISHED
         active.size[1] += 1
         if _admit(active, conditions, metric, reference, chosen):
             _balance(active)

@@ -18,6 +18,8 @@ DETOURS = 3
 """The most detours that are optimised for one motion."""
 SPREAD = 8
 """A correction is spread over the number of rows divided by this."""
+LOCAL_ROWS = 3
+"""It may reach this many rows beyond a blocked stretch, or as many as the stretch has."""
 SLOWER = (0.5, 0.2, 0.06)
 """The shares of its speed at which a motion is tried again, if the robot may not follow it closely enough."""
 DEEP = 0.03
@@ -37,6 +39,10 @@ class Guess(NamedTuple):
     route: Array | None = None
     """What a slower motion follows, if not `start`."""
     goes_round: bool = False
+    presses: bool = False
+    """Whether the reference ends in an obstacle."""
+    near: Array | None = None
+    """(row,): the only rows that may move."""
 
 
 class Corrector:
@@ -69,45 +75,53 @@ class Corrector:
         (paced,) = self._paced(reference, gently=True)
         if paced is not reference and (attempt := self.problem.attempt(self.problem.with_stop(paced), reserve=True)).passed:
             return attempt
+        useless = None
         for guess in self._guesses(paced, stalled, detours):
-            if attempt := self.optimize(*guess[:3]):
-                return attempt if guess.goes_round else self._unless_useless(attempt, reference, paced)
+            for attempt in self._results(guess):
+                if guess.goes_round or self._gains(attempt, reference):
+                    return attempt
+                useless = attempt
+            if useless:
+                stay = np.where(self.movable, self.problem.layout.head[-1], paced)
+                return still if (still := self.problem.attempt(self.problem.with_stop(stay))).passed else useless
         return None
 
-    def _unless_useless(self, attempt: Attempt, reference: Array, paced: Array) -> Attempt:
-        """Staying still, if that is safe and about as near to the reference. A robot that presses then comes to rest."""
+    def _gains(self, attempt: Attempt, reference: Array) -> bool:
+        """Whether it is nearer to the reference than staying still is. If not, a robot that presses comes to rest."""
         head, units = self.problem.layout.head, self.shifts.units
         if not len(head) or self.fixed is not None:
-            return attempt
+            return True
         moved, still = (
             np.linalg.norm((rows - reference) @ units, axis=1)
             for rows in (attempt.commands[: len(reference)], head[-1])
         )
         gains, returns = still - moved - GAIN * self.target, still[-1] < still.max() / 2
-        if gains.mean() > 0 and (returns or gains[-1] > 0):
-            return attempt
-        stay = self.problem.attempt(self.problem.with_stop(np.where(self.movable, head[-1], paced)))
-        return stay if stay.passed else attempt
+        return bool(gains.mean() > 0 and (returns or gains[-1] > 0))
 
-    def optimize(self, reference: Array, guess: Array, route: Array | None = None) -> Attempt | None:
-        """The optimiser's result from one first guess, or from slower motions along `route`, by default the guess."""
+    def _results(self, guess: Guess) -> Iterator[Attempt]:
+        """The optimiser's result from a first guess, and then from ever slower motions along its route."""
+        reference, start, route = guess.reference, guess.start, guess.start if guess.route is None else guess.route
         slower = SLOWER if self.may_lag and self.problem.response is not None else ()
-        route = guess if route is None else route
-        optimizer = self._optimizer(len(reference))
+        optimizer = self._optimizer(guess)
         for share in (*slower, None):
-            attempt = optimizer.run(reference, guess, share is not None)
-            if attempt or share is None or not optimizer.too_fast:
-                break
-            reference = guess = self._slowed(route, share)
-        return attempt
+            if attempt := optimizer.run(reference, start, share is not None):
+                yield attempt
+            if share is None or not optimizer.too_fast:
+                return
+            if share == SLOWER[0] and optimizer.shaped is not None and not guess.goes_round:
+                route = optimizer.shaped
+            reference = start = self._slowed(route, share)
 
-    def _optimizer(self, rows: int) -> TrajectoryOptimizer:
+    def _optimizer(self, guess: Guess) -> TrajectoryOptimizer:
+        rows = len(guess.reference)
         weights, mix = np.ones((rows, len(self.movable))), self.shifts.mix
         if self.fixed is not None:
             weights[self.fixed[:rows]] = HELD
             if (self.fixed[:, self.movable] != self.fixed[:, self.movable][:, :1]).any():
                 mix = np.diag(np.linalg.norm(mix, axis=1))
-        metric = Metric(weights, mix, max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)))
+        if guess.near is not None:
+            weights[~guess.near], rows = HELD, int(guess.near.sum())
+        metric = Metric(weights, mix, max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)), 2 - guess.presses)
         retime = (lambda commands: self._paced(commands)[0]) if self.may_lag and self.problem.only_speeds else None
         return TrajectoryOptimizer(self.problem, metric, self.shifts.units, self.target, retime)
 
@@ -134,18 +148,32 @@ class Corrector:
         deep = may_stop and depth > DEEP and self.problem.checker.binding.linkage is not None
         ends_blocked = bool(stretches) and stretches[-1].end == len(paced) - 1
         if not crossed and not (deep and ends_blocked):
-            yield Guess(paced, paced + self._sidestep(steps.sum(0), longest, len(paced)) if stalled else paced)
+            first = paced + self._sidestep(steps.sum(0), longest, len(paced)) if stalled else paced
+            yield from self._local_first(Guess(paced, first, presses=ends_blocked), stretches)
         goes_round = detours and len(paced) > 1 and stretches and (crossed or not (deep and ends_blocked))
         for guess in islice(self._detours(paced, crossed or stretches) if goes_round else (), DETOURS):
             slowed, wanted = self._paced(guess, paced, gently=True)
-            yield Guess(wanted, slowed, goes_round=True)
+            yield from self._local_first(Guess(wanted, slowed, goes_round=True), stretches)
         if may_stop:  # press towards the obstacle from before it
             rows = np.vstack([start, paced])[np.minimum(np.arange(len(paced)), stretches[0].start) + len(start)]
             rows = rows if self.fixed is None else np.where(self.fixed, paced, rows)
             wanted = np.where(self.movable, rows + (paced - rows) * (DEEP / depth if deep else 1), rows if crossed else paced)
-            yield Guess(wanted, rows, wanted)
+            yield Guess(wanted, rows, wanted, presses=True)
         elif crossed:
             yield Guess(paced, paced)
+
+    def _local_first(self, guess: Guess, stretches: list[Stretch]) -> Iterator[Guess]:
+        """For an exact robot, a guess is first tried with the rows far from the stretches held, and a clear last row."""
+        rows = len(guess.start)
+        if stretches and self.problem.response is None:
+            near = (guess.start != guess.reference).any(1)
+            for start, end, _, _ in stretches:
+                reach = max(LOCAL_ROWS, end - start)
+                near[max(start - reach, 0) : end + reach + 1] = True
+            near[-1] &= stretches[-1].end == rows - 1 or (guess.start[-1] != guess.reference[-1]).any()
+            if not near.all():
+                yield guess._replace(near=near)
+        yield guess
 
     def _free(self, rows: int) -> Array:
         return np.broadcast_to(

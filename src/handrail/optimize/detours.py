@@ -109,9 +109,9 @@ class Detours:
             yield best[1][self.offset :]
 
     def least_shift(self) -> Array | None:
-        """The smallest shift (channel,) of the whole stretch that clears it, if any does."""
+        """The smallest shift (channel,) of the whole stretch that clears it by the target, if any does."""
         shifts = (self.sizes[:, None, None] * self.sides).reshape(-1, self.rows.shape[1])
-        clear = np.flatnonzero(self._margins(shifts, 7) > 0) if len(shifts) else ()
+        clear = np.flatnonzero(self._margins(shifts, 7) >= self.target) if len(shifts) else ()
         return shifts[clear[0]] if len(clear) else None
 
     def _margins(self, shifts: Array, samples: int = 3) -> Array:

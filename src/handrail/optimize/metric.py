@@ -25,6 +25,8 @@ class Metric(NamedTuple):
     length: float
     """The number of rows over which a correction is spread."""
     anchored: bool
+    order: int = 2
+    """The highest differences that count. With 2 a correction is smoother, and overshoots where it levels off."""
 
 
 @allocating
@@ -39,7 +41,7 @@ def factorize(metric: Metric) -> Table:
 @helper
 def _factorize(metric: Metric, bands: Table) -> None:
     rows, channels = metric.weights.shape
-    for order in (1, 2):
+    for order in range(1, metric.order + 1):
         taps, gain = (-1.0, 1.0, 0.0) if order == 1 else (1.0, -2.0, 1.0), metric.length ** (2 * order)
         for first in range(-order if metric.anchored else 0, rows - order):
             for one in range(max(-first, 0), order + 1):

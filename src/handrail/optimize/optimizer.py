@@ -30,6 +30,11 @@ SETTLED = 0.15
 """A result is good enough when its last step was shorter than this share of the whole correction."""
 UNCERTAIN = 1.0
 """A motion is too fast if the response needs a shift of this share of its length, beyond what the commands need."""
+TIGHTENING = 0.3
+"""The bounds on a response grow with the correction, which the gradients miss. Each round therefore aims further by
+this share of what the last one missed."""
+CONVERGING = 0.7
+"""A motion is too fast, too, if a round misses by more than this share of what the one before did."""
 CONDITIONS = 2048
 """Room for this many conditions, and as many more for every 64 rows."""
 
@@ -57,6 +62,8 @@ class TrajectoryOptimizer:
         self._conditions = Conditions.empty(capacity, capacity * channels * min(rows, 32))
         self._with_stop = Conditions.empty(capacity, capacity * channels * 64) if problem.stopper else self._conditions
         self._mobility = float(np.abs(metric.mix).sum(1).max())
+        self.shaped: Array | None = None
+        """The commands of the last run once their own path had been corrected, if that came first."""
         self.too_fast = False
         """Whether the last run failed on the robot's response, so that a slower motion may succeed."""
 
@@ -66,8 +73,9 @@ class TrajectoryOptimizer:
         If the caller `may_slow` the motion, a response that is far from safe ends the run at once.
         """
         problem, conditions, target, units = self.problem, self._conditions, self.target, self.units
-        commands, best, self.too_fast = guess, None, False
+        commands, best, self.too_fast, extra, missed = guess, None, False, 0.0, np.inf
         conditions.count[0] = self._with_stop.count[0] = 0
+        self.shaped = None
         correction = step = 0.0 if guess is reference else longest(guess, reference, units)
         length = longest(guess, (problem.layout.head if len(problem.layout.head) else guess)[-1:], units)
         rules = problem.checker.rules[:0] if self.retime else problem.checker.rules
@@ -79,8 +87,8 @@ class TrajectoryOptimizer:
             own, response = self._add_own(whole, reach), 0.0
             shapes = problem.response is not None and not done and own + correction > NEAR * target
             if problem.response is not None and not shapes:
-                response = self._add_response(whole, reach)
-            self.too_fast |= response > own + target
+                response = self._add_response(whole, reach, target + extra) - extra
+            self.too_fast |= response > own + NEAR * target
             if may_slow and best is None and response > own + UNCERTAIN * length + NEAR * target:
                 break
             if problem.stopper is not None:
@@ -97,15 +105,22 @@ class TrajectoryOptimizer:
             commands, correction = nearest, longest(nearest, reference, units)
             if shapes:  # a reference that lies deep would be chased by swinging the commands, for the robot to lag
                 reference = commands = self.retime(commands) if self.retime else commands
+                self.shaped = commands
                 correction, step = 0.0, min(step, own) / LOOK
                 continue
             attempt = problem.attempt(problem.with_stop(self.retime(commands) if self.retime else commands), True)
             if attempt.passed:
                 best, conditions.count[0] = attempt, 0
-                if step <= max(SETTLED * correction, target) or step == correction:
+                if step <= max(SETTLED * correction, target) or step == correction or extra:
                     break
                 continue
             self.too_fast = attempt.verdict.passed
+            if self.too_fast and best is None:
+                before, missed = missed, max(-attempt.clearance, 0.0)
+                if may_slow and missed > max(CONVERGING * before, NEAR * target):
+                    break
+                reference, correction = commands, 0.0
+                extra += TIGHTENING * min(missed, NEAR * target + length / 4)
             if step < target / 20 or (best is not None and done >= ROUNDS // 2):
                 break
         return best
@@ -114,18 +129,18 @@ class TrajectoryOptimizer:
         """Add the conditions on the commands' own path. Returns the longest shift that one of them needs."""
         problem, path = self.problem, self.problem.path(commands)
         contacts = find_contacts(problem.checker, path, problem.settings, reach, self.target)
-        return self._add(path, commands, contacts, DIRECT)
+        return self._add(path, commands, contacts, DIRECT, self.target)
 
-    def _add_response(self, commands: Array, reach: float) -> float:
+    def _add_response(self, commands: Array, reach: float, target: float) -> float:
         """The same for the robot's response."""
         problem, path = self.problem, self.problem.path(commands)
         own = problem.forecast(commands, path, gradients=True)
-        contacts = find_contacts(problem.checker, own.path, own.settings, reach, self.target, *own.widths(True))
-        return self._add(path, commands, contacts, own.sensitivity)
+        contacts = find_contacts(problem.checker, own.path, own.settings, reach + target, target, *own.widths(True))
+        return self._add(path, commands, contacts, own.sensitivity, target)
 
-    def _add(self, path: Array, commands: Array, contacts: tuple[Array, Array], sensitivity: Sensitivity) -> float:
+    def _add(self, path: Array, commands: Array, contacts: tuple[Array, Array], sensitivity: Sensitivity, target: float) -> float:
         layout, mix, length = self.problem.layout, self.metric.mix, self.metric.length
-        return add_contacts(self._with_stop, layout, path, commands, *contacts, sensitivity, mix, self.target, length)
+        return add_contacts(self._with_stop, layout, path, commands, *contacts, sensitivity, mix, target, length)
 
 
 @compiled

@@ -7,12 +7,12 @@ from handrail.geometry.compiler import compiled, helper
 from handrail.geometry.references import by_reference
 from handrail.geometry.rules import rule_margin
 from handrail.geometry.tables import Table, Work, World
-from handrail.optimize.active_set import ActiveSet, new_active_set, solve
+from handrail.optimize.active_set import DIVERGED, SOLVED, ActiveSet, new_active_set, solve
 from handrail.optimize.conditions import Conditions, apply_row, direct_row, keep_active
 from handrail.optimize.layout import Layout, fill_path
 from handrail.optimize.metric import Metric
 
-RATE_RESERVE, NORM_RESERVE = 0.005, 0.03
+RATE_RESERVE, NORM_RESERVE = 0.005, 0.1
 """The share of a limit on a rate that a correction aims to leave unused. A norm's is only approached by tangents."""
 PASSES = 16
 """The most times that violated rates are added as conditions. A limit on a norm takes several tangents."""
@@ -67,12 +67,12 @@ def _solve(
 ) -> bool:
     world, work = by_reference(own_world), by_reference(own_work)
     for _ in range(PASSES):
-        solved = solve(active, conditions, metric, reference, tolerance, farthest, flat)
+        status = solve(active, conditions, metric, reference, tolerance, farthest, flat)
         fill_path(layout, commands, path)
-        if not (solved and _add_rates(world, work, rules, layout, flat, path, conditions, gradient)):
+        if not (status == SOLVED and _add_rates(world, work, rules, layout, flat, path, conditions, gradient)):
             break
     keep_active(conditions)
-    return solved
+    return status != DIVERGED
 
 
 @compiled

@@ -57,8 +57,8 @@ class Film:
         light = 0.55 + 0.45 * (normals @ LIGHT / np.linalg.norm(normals, axis=-1)).clip(0, 1)
         shaded = 240 * episode.simulator.model.geom_rgba[geoms, :3] * light[..., None]
         pixels = np.where(geoms[..., None] < 0, SKY, shaded).astype(np.uint8)
-        if episode.eyes:
-            column, row, far = self.camera.project(episode.eyes.cloud.centers).T
+        if episode.cameras:
+            column, row, far = self.camera.project(episode.cameras.cloud.centers).T
             column, row = column.round().astype(int).clip(0, SIZE[0] - 1), row.round().astype(int).clip(0, SIZE[1] - 1)
             visible = np.abs(far - depth[row, column]) < 0.04
             pixels[row[visible], column[visible]] = CLOUD

@@ -32,8 +32,6 @@ SECONDS = 12.0
 """The time allowed for each of reaching, picking and placing."""
 NEAR = 0.02
 """How near the tip, or the can, must come to the goal."""
-MARGIN = 0.01
-"""Covers how far the servos stray from their set points."""
 BOUNDS = ((-0.4, -0.95, -0.03), (1.1, 0.95, 1.3))
 
 
@@ -46,7 +44,7 @@ def policy(name: str | None) -> Model:
     return model
 
 
-class Eyes:
+class CameraRig:
     """The cameras, and the cloud that they keep: all that the guard knows of the world.
 
     Args:
@@ -65,7 +63,6 @@ class Eyes:
             bounds=BOUNDS,
             clock=lambda: simulator.data.time,
             reach=0.2,
-            margin=MARGIN,
             name="cameras",
         )
 
@@ -82,14 +79,14 @@ class Eyes:
 
 @dataclass
 class Episode:
-    """One run of the policy in `simulator`. A set point, not the measured pose, is where each chunk starts."""
+    """One run of the policy in `simulator`. Its actions are offsets from the last set point."""
 
     simulator: Simulator
     scene: Scene
     method: str | Method = "path"
     model: str | None = None
     seed: int = 0
-    eyes: Eyes | None = None
+    cameras: CameraRig | None = None
     window: int = WINDOW
     keep_unsafe: bool = False
     steps: int = STEPS
@@ -119,21 +116,22 @@ class Episode:
             dt=DT,
             time=lambda: simulator.data.time,
             current=lambda: simulator.setpoint,
+            measured=lambda: simulator.joints,
             keep_unsafe=self.keep_unsafe,
             **noising,
         )
         self.commanded, self.measured = [simulator.setpoint], [simulator.joints]
-        if self.eyes:  # one frame's dropouts leave holes
-            self.eyes.update(robot())
-            self.eyes.update(robot())
+        if self.cameras:  # one frame's dropouts leave holes
+            self.cameras.update(robot())
+            self.cameras.update(robot())
         carried, limit = False, SECONDS * (1 if simulator.layout.can is None else 2)
         while simulator.data.time < limit - DT / 2:
             holds = simulator.layout.can is not None and simulator.holds
             carried |= holds
             if simulator.layout.can is not None:
                 self.scene.robot = robot(holds, bare=self.keep_unsafe)
-            if self.eyes:
-                self.eyes.update(robot(holds))
+            if self.cameras:
+                self.cameras.update(robot(holds))
             noise = torch.randn((1, model.config.horizon, len(CHANNELS)), generator=generator)
             seen, self._network, start = self._observe(holds), 0.0, perf_counter()
             chunk = sampler(noise, seen, generator=generator)[0].double().numpy() + simulator.setpoint
@@ -197,7 +195,7 @@ def attempt(
     if method == "none":
         return Episode(simulator, Scene(robot=robot(bare=True)), method, model, seed, keep_unsafe=True)
     window = 2 if moving else WINDOW
-    eyes = Eyes(simulator, seed, moving * FASTEST * (window + 1) * DT, size)
+    cameras = CameraRig(simulator, seed, moving * FASTEST * (window + 1) * DT, size)
     return Episode(
-        simulator, Scene([eyes.cloud], robot(bare=keep_unsafe)), method, model, seed, eyes, window, keep_unsafe
+        simulator, Scene([cameras.cloud], robot(bare=keep_unsafe)), method, model, seed, cameras, window, keep_unsafe
     )

@@ -12,7 +12,7 @@ from handrail.tasks.maze.simulator import Simulator
 from handrail.trajectory import Trajectory
 
 Tracker = Callable[[NDArray, NDArray], NDArray]
-Pilot = Callable[[int, NDArray], NDArray]
+PolicyRunner = Callable[[int, NDArray], NDArray]
 """Given the step and the state, the two reference states: for now and for the next step."""
 
 
@@ -34,7 +34,7 @@ def drive(
     layout: Layout,
     start: NDArray,
     goal: Sequence[float],
-    pilot: Pilot,
+    pilot: PolicyRunner,
     tracker: Tracker = feed_forward_tracker,
     steps: int | None = None,
 ) -> Episode:

@@ -14,7 +14,7 @@ from handrail.robots.body import Disc
 from handrail.scene import Scene
 from handrail.tasks.base import Outcome, Task
 from handrail.tasks.pusht import training
-from handrail.tasks.pusht.pilot import Pilot
+from handrail.tasks.pusht.runner import PolicyRunner
 from handrail.tasks.pusht.simulator import PUSHER, RADIUS, STEPS, Episode
 from handrail.trajectory import Trajectory
 
@@ -34,7 +34,7 @@ class PushT(Task):
         """A policy runs in closed loop, so the plan is the pusher's whole motion."""
         if scene.start is not None or scene.goal is not None:
             raise InputError("pusht takes no start or goal: the seed places the pusher, and the goal is fixed")
-        episode, pilot, seconds = Episode(seed, scene.steps or STEPS), Pilot(model, {seed: scene}, method), 0.0
+        episode, pilot, seconds = Episode(seed, scene.steps or STEPS), PolicyRunner(model, {seed: scene}, method), 0.0
         pilot.policy.guard.time = lambda: (len(episode.states) - 1) * PUSHER.dt
         while not episode.done:
             start = perf_counter()

@@ -14,10 +14,10 @@ from handrail.tasks.tracking.servos import ServoRobot, Tuning
 
 PERIODS = (0.1, 0.05, 1 / 30)
 CHUNKS = (8, 16)
-SECONDS = 15.0
-"""The time allowed for arriving, or for coming to rest."""
+ARRIVING, RESTING = 30.0, 20.0
+"""The seconds allowed for each."""
 LEAD = 0.25
-"""A policy of single actions that goes by the measured position sets its target this many seconds ahead of that."""
+"""A policy that goes by the measured position sets its targets this many seconds ahead, or a sag would outweigh them."""
 NEAR = 0.02
 """How near, in metres, the robot must come to where it would rest at the goal."""
 AFTER_THE_KILL = 3.0
@@ -31,7 +31,7 @@ class Policy:
 
     def __init__(self, job: Job, dt: float, rows: int, observes: bool) -> None:
         self.job, self.last, self.observes = job, job.start, observes
-        self.ahead = job.speed * (dt * np.arange(1, rows + 1) + LEAD * (observes and rows == 1))
+        self.ahead = job.speed * (dt * np.arange(1, rows + 1) + LEAD * observes)
 
     def __call__(self, position: Array) -> Array:
         start = position if self.observes else self.last
@@ -61,7 +61,7 @@ def episode(
     policy, outcomes, unsafe, strayed = Policy(job, dt, 1 if single else rows, observes), Counter[str](), 0, 0
     guard = SafetyFilter(Scene([job.obstacle, *limits], job.robot), job.channels, dt, tracking or "exact")
     rest, arrived, gaps = _rest_at_goal(job, tuning, seed), None, []
-    while robot.data.time < SECONDS and not robot.touched and (presses or arrived is None):
+    while robot.data.time < (RESTING if presses else ARRIVING) and not robot.touched and (presses or arrived is None):
         actions, stop = policy(position := robot.measure()), job.start[None][:0]
         if tracking:
             result = guard(actions, position)
@@ -74,7 +74,7 @@ def episode(
             robot.send(action, dt)
             if arrived is None and np.linalg.norm(job.place(robot.joints) - rest) < NEAR:
                 arrived = robot.data.time
-            gaps += [robot.gap(OBSTACLE)] if presses and robot.data.time > SECONDS - 1 else []
+            gaps += [robot.gap(OBSTACLE)] if presses and robot.data.time > RESTING - 1 else []
         if dies:
             break
     facts = {"kind": kind, "seed": seed, "presses": presses, "touched": robot.touched, "seconds": arrived}

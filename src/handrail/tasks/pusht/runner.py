@@ -24,7 +24,7 @@ TUNED: dict[str, dict[str, float]] = {
 """The guidance methods' settings for this task, each the best of a grid on other seeds than the benchmark's."""
 
 
-class Pilot:
+class PolicyRunner:
     """Gives each episode its next chunk. The noise depends only on the episode's seed, its step and `draw`.
 
     Args:
