@@ -99,9 +99,8 @@ def build_scene(content: Any, folder: Path, make: Callable[..., Scene]) -> Scene
     if not isinstance(tables, list) or len(tables) > MAX_CONSTRAINTS:
         raise InputError(f"constraint must be a list of at most {MAX_CONSTRAINTS:,} tables: write [[constraint]]")
     if "robot" in keys:
-        table = _table("robot", keys.pop("robot"))
-        builder = next((resolve_name(ROBOTS[key]) for key in ROBOTS if key in table), Disc)
-        keys["robot"] = _call("robot", builder, table, folder, [*ROBOTS]) if table else None
+        own = keys["robot"]
+        keys["robot"] = _robots(own, folder) if isinstance(own, list) and own else _robot("robot", own, folder)
     if isinstance(task := keys.get("task"), str) and Path(task).suffix.lower() in MAP_SUFFIXES:
         keys["task"] = str(folder / task)
     empty: Any = make(**keys)
@@ -119,6 +118,22 @@ def parameters(builder: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     own = {key: value for key, value in inspect.signature(builder).parameters.items() if key != ROBOT}
     named = {key: value for key, value in own.items() if value.kind != value.VAR_KEYWORD}
     return named if len(named) == len(own) else {**inspect.signature(Constraint).parameters, **named}
+
+
+def _robot(where: str, content: Any, folder: Path) -> Disc | Robot | None:
+    table = _table(where, content)
+    builder = next((resolve_name(ROBOTS[key]) for key in ROBOTS if key in table), Disc)
+    return _call(where, builder, table, folder, [*ROBOTS]) if table else None
+
+
+def _robots(contents: Sequence[Any], folder: Path) -> Robot:
+    """The robots of `[[robot]]` tables, as one. The keys that may concern two of them wait until all are read."""
+    tables, robots = [_table(f"robot {i}", content) for i, content in enumerate(contents, 1)], []
+    for i, table in enumerate(tables, 1):
+        robots.append(_robot(f"robot {i}", {k: v for k, v in table.items() if k not in ("margin", "ignore")}, folder))
+        if not isinstance(robots[-1], Robot):
+            raise InputError(f"robot {i} needs {' or '.join(ROBOTS)}: a disc cannot share a scene with other robots")
+    return resolve_name("handrail.robots.files:combine_tables")(robots, tables)
 
 
 def _constraint(where: str, content: Any, folder: Path, robot: Disc | Robot) -> Constraint:

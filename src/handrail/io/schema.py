@@ -12,6 +12,7 @@ from typing import Any, get_args
 from handrail.io.atomic import write_json
 from handrail.io.scene import FORMAT, ROBOTS, TYPES, parameters
 from handrail.robots.body import Disc
+from handrail.robots.files import BASES
 
 FILE = Path(__file__).parent.parent / "scene.schema.json"
 KINDS = {float: "number", int: "integer", bool: "boolean", str: "string", Path: "string"}
@@ -23,6 +24,8 @@ BY_NAME: dict[str, dict[str, Any]] = {
     "track": {"type": "array", "items": NUMBERS, "minItems": 2},
     "on": {"type": ["array", "string"], "items": {"type": "string"}},
     "keep": {"enum": ["in", "out"]},
+    "base": {"enum": list(BASES)},
+    "args": {"type": "object"},
 }
 
 
@@ -39,7 +42,7 @@ def _table(builder: Callable[..., Any], **fixed: Any) -> dict[str, Any]:
 
 def schema() -> dict[str, Any]:
     """What a scene file may hold."""
-    robots = [Disc, *map(resolve_name, dict.fromkeys(ROBOTS.values()))]
+    robots = [_table(resolve_name(builder)) for builder in dict.fromkeys(ROBOTS.values())]
     constraints = [_table(resolve_name(builder), type=name) for name, builder in TYPES.items()]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -53,7 +56,7 @@ def schema() -> dict[str, Any]:
             "goal": NUMBERS,
             "walls": {"type": "boolean"},
             "steps": {"type": "integer", "minimum": 1},
-            "robot": {"anyOf": [_table(builder) for builder in robots]},
+            "robot": {"anyOf": [_table(Disc), *robots, {"type": "array", "items": {"anyOf": robots}, "minItems": 1}]},
             "constraint": {"type": "array", "items": {"oneOf": constraints}},
         },
         "additionalProperties": False,

@@ -1,12 +1,13 @@
 """A robot's tree of joints, as the compiled kinematics read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from handrail.arrays import Array
 from handrail.errors import InputError
 from handrail.geometry.builder import WorldBuilder
+from handrail.geometry.hulls import Solid
 from handrail.geometry.kinematics import locate
 from handrail.geometry.tables import JOINT
 from handrail.robots.description import Description, Joint
@@ -20,8 +21,9 @@ class Chain:
     """
 
     def __init__(self, description: Description) -> None:
-        self.free = list(description.free.values())
+        self.free = base_to_tip(description)
         """The joints that are channels."""
+        columns = {joint.name: column for column, joint in enumerate(self.free)}
         self.mounts = {description.root: (0, np.eye(4))}
         """Each link's body, and its pose in that body's frame."""
         self.joints: list[Joint] = []
@@ -33,7 +35,7 @@ class Chain:
                 aligned, (source, gain, offset) = np.eye(4), description.drive(joint)
                 aligned[:3, :3] = with_z_along(joint.axis)
                 origin, turns = (pose @ joint.origin @ aligned)[:3].T, joint.kind == "revolute"
-                body = builder.add_joint(body, self.free.index(source), turns, gain, offset, origin)
+                body = builder.add_joint(body, columns[source.name], turns, gain, offset, origin)
                 self.mounts[joint.child] = body, aligned.T
                 self.joints.append(joint)
         if not self.joints:
@@ -57,6 +59,23 @@ class Chain:
         """The channels that move one body relative to another."""
         return set(self.table["column"][self.moves[body] ^ self.moves[other]].tolist())
 
+    def reach(self, solids: Mapping[str, Sequence[Solid]]) -> tuple[Array, Array]:
+        """Balls that the `solids`, in their bodies' frames, never leave: a centre (ball, 3) and a radius (ball,).
+
+        There is one for each joint that stands on the world.
+        """
+        radii = np.zeros(len(self.table))
+        for link, own in solids.items():
+            body = self.mounts[link][0]
+            radii[body] = max(radii[body], *(np.linalg.norm(one.vertices, axis=1).max() + one.radius for one in own))
+        for body, row in reversed([*enumerate(self.table)][1:]):
+            if not row["turns"]:
+                stroke = max(map(abs, self.free[row["column"]].travel)) * abs(row["gain"]) if row["gain"] else 0.0
+                radii[body] += stroke + abs(row["offset"])
+            radii[row["parent"]] = max(radii[row["parent"]], radii[body] + np.linalg.norm(row["origin"][3]))
+        first = np.flatnonzero(self.table["parent"] == 0)[1:]
+        return self.table["origin"][first, 3], radii[first]
+
     def add_to(self, builder: WorldBuilder, columns: Sequence[int], directions: bool = False) -> list[int]:
         """Add the joints, reading these `columns`, and return the index that each body gets.
 
@@ -71,8 +90,34 @@ class Chain:
 
     def random(self, count: int) -> Array:
         """(count, channel): configurations within the limits, the same at every call."""
-        low, high = np.nan_to_num([joint.limits for joint in self.free], posinf=np.pi, neginf=-np.pi).T
-        return np.random.default_rng(0).uniform(low, np.maximum(low, high), (count, len(low)))
+        low, high = np.array([joint.limits for joint in self.free]).T
+        low = np.where(np.isfinite(low), low, np.minimum(-np.pi, high - 2 * np.pi))
+        high = np.where(np.isfinite(high), high, np.maximum(np.pi, low + 2 * np.pi))
+        return np.random.default_rng(0).uniform(low, high, (count, len(low)))
+
+    @property
+    def neutral(self) -> Array:
+        """(channel,): the configuration within the limits that is nearest to 0."""
+        return np.clip(0.0, *np.array([joint.limits for joint in self.free]).T)
+
+
+def base_to_tip(description: Description) -> list[Joint]:
+    """The free joints in the order of the file, except that each comes after those that it hangs from.
+
+    The parts of one planar, floating or ball joint stay together, in their own order.
+    """
+    free, ordered = description.free, dict[str, Joint]()
+    parts: dict[tuple[bool, str], list[Joint]] = {}
+    for joint in free.values():
+        parts.setdefault((joint.whole is None, joint.whole or joint.name), []).append(joint)
+    for tip in free.values():
+        line, own = [], tip
+        while own is not None and ordered.get(own.name) is not own:
+            line += [own] * (free.get(own.name) is own)
+            own = description.above.get(own.parent)  # type: ignore[assignment]
+        for joint in reversed(line):
+            ordered |= {part.name: part for part in parts[joint.whole is None, joint.whole or joint.name]}
+    return list(ordered.values())
 
 
 class Points:

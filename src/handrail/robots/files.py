@@ -1,20 +1,34 @@
-"""A scene's `[robot]` table."""
+"""A scene's `[robot]` table, or its `[[robot]]` tables."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
 
 from handrail import validate
 from handrail.errors import InputError, unknown
-from handrail.robots.description import Description, Joint, transform
+from handrail.robots import slips
+from handrail.robots.combining import prefixed
+from handrail.robots.compound import expand
+from handrail.robots.description import HELD, WORLD, Array, Description, Joint, transform
+from handrail.robots.elements import MACRO, content, parse
+from handrail.robots.limits import on_channels
 from handrail.robots.mjcf import read_mjcf
+from handrail.robots.packages import Packages
 from handrail.robots.robot import Robot
 from handrail.robots.spheres import TOLERANCE
-from handrail.robots.urdf import parse, read_srdf, read_urdf
+from handrail.robots.srdf import allowed_pairs
+from handrail.robots.urdf import read_urdf
+from handrail.robots.xacro import expand as expand_macros
 from handrail.rotations import rotation
 
 HELD_KEYS = ("link", "center", "radius", "size", "name")
+BASES = ("fixed", "planar", "floating")
 
 
 def load(path: Path, **options: Any) -> Robot:
@@ -25,9 +39,10 @@ def load(path: Path, **options: Any) -> Robot:
 def kind_of(path: Path) -> str:
     """`mjcf` or `urdf`, by the file's first tag."""
     try:
-        return "mjcf" if parse(path).tag == "mujoco" else "urdf"
+        first = re.search(rb"<([A-Za-z]\w*)", re.sub(rb"(?s)<!--.*?(-->|\Z)", b"", content(path)))
     except (OSError, InputError):
         return "urdf"  # reading it says what is wrong
+    return "mjcf" if first and first[1] == b"mujoco" else "urdf"
 
 
 def read_robot(
@@ -35,8 +50,13 @@ def read_robot(
     mjcf: Path | None = None,
     srdf: Path | None = None,
     packages: Path | None = None,
+    args: Any = None,
     position: Any = (0, 0, 0),
-    rpy: Any = (0, 0, 0),
+    rpy: Any = None,
+    xyzw: Any = None,
+    base: str = "fixed",
+    prefix: str = "",
+    margin: float = 0.0,
     tolerance: float = TOLERANCE,
     locked: Any = None,
     exempt: Any = None,
@@ -46,50 +66,117 @@ def read_robot(
     ignore: Any = (),
     held: Any = (),
 ) -> Robot:
-    """The robot in a URDF or an MJCF file. docs/robots.md describes each key."""
+    """The robot in a URDF, a xacro or an MJCF file. docs/robots.md describes each key."""
     if (urdf is None) == (mjcf is None):
         raise InputError("give urdf or mjcf, and not both")
-    file = path = Path(urdf or mjcf or "")
-    try:
-        path.stat()
-        description = read_urdf(path, packages and Path(packages)) if urdf else read_mjcf(path)
-        beside = (path.with_suffix(".srdf"), path.absolute().parent.parent / "srdf" / f"{path.stem}.srdf")
-        if filters := srdf or next((found for found in beside if found.is_file()), None):
-            description = replace(description, ignored=description.ignored | read_srdf(file := Path(filters)))
-    except OSError as error:
-        raise InputError(f"{error.filename or file}: {error.strerror or error}") from error
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from error
-    base = transform(validate.vector("position", position, 3))
-    base[:3, :3] = rotation(rpy)
-    pairs = [
-        frozenset(map(description.link, validate.names("each pair of ignore", pair)))
-        for pair in _list("ignore", ignore)
-    ]
-    if any(len(pair) != 2 for pair in pairs):
-        raise InputError('ignore must be a list of pairs of links, such as [["wrist", "hand"]]')
-    joints = (Joint("", "", description.root, origin=base), *_limited(description, max_speed))
-    description = replace(description, root="", joints=joints, ignored=description.ignored | set(pairs))
-    description = description.heeding_mimics().locking(_values("locked", locked or {}))
-    robot = Robot(description, exempt, speed, self_collision, tolerance)
+    if base not in BASES:
+        raise unknown("base", base, BASES)
+    if not isinstance(prefix, str):
+        raise InputError(f"prefix must be text, not {prefix!r:.60}")
+    if not isinstance(args, Mapping | None):
+        raise InputError(f"args must be a table of xacro's arguments and their values, not {args!r:.60}")
+    pose = transform(validate.vector("position", position, 3))
+    pose[:3, :3] = rotation(rpy, xyzw)
+    exempt = validate.names("exempt", exempt) if exempt else ()
+    path, folder = Path(urdf or mjcf or ""), packages and Path(packages)
+    with _naming(path):
+        if urdf:
+            description = read_urdf(_root(path, found := Packages(path, folder), args or {}), found, exempt)
+        elif args:
+            raise InputError("args are for a xacro file")
+        else:
+            content(path)
+            description = read_mjcf(path)
+        slips.refuse_oversized(description)
+        description = on_channels(_limited(_mounted(description, pose, base), max_speed))
+    if filters := Path(srdf) if srdf else _srdf_beside(path):
+        with _naming(filters):
+            root = _root(filters, Packages(filters, folder), args or {}, strict=False)
+            description = replace(description, ignored=description.ignored | allowed_pairs(root, description.solids))
+    values = _values("locked", locked or {})
+    for name, joint in description.free.items():
+        slips.refuse_degrees(f"locked of {name}", [values[name]] if name in values and joint.continuous else [])
+    robot = Robot(description.locking(values), exempt, speed, self_collision, tolerance, margin)
     for item in _list("held", [held] if isinstance(held, Mapping) else held):
         if not isinstance(item, Mapping) or "link" not in item:
             raise InputError("each held object is a table with a link")
         if stray := [key for key in item if key not in HELD_KEYS]:
             raise unknown("key of held", stray[0], HELD_KEYS)
-        robot = robot.holding(**{**item, "name": str(item.get("name", "held object"))})
-    return robot
+        robot = robot.holding(**{**item, "name": str(item.get("name", HELD))})
+    robot = robot.ignoring(ignore)
+    if not prefix:
+        return robot
+    return replace(robot, description=prefixed(robot.description, prefix), exempt=tuple(prefix + own for own in exempt))
 
 
-def _limited(description: Description, max_speed: Any) -> list[Joint]:
-    """The joints, with the top speeds given for all of them or by name."""
+def combine_tables(robots: Sequence[Robot], tables: Sequence[Mapping[str, Any]]) -> Robot:
+    """The robots of some `[[robot]]` tables as one. They were read without their `margin` and their `ignore`.
+
+    In a pair to ignore, a link is one of that table's robot, or else any robot's with its prefix.
+    """
+    pairs = [
+        [own if (own := table.get("prefix", "") + name) in robot.description.links else name for name in pair]
+        for robot, table in zip(robots, tables, strict=True)
+        for pair in (validate.names("each pair of ignore", one) for one in _list("ignore", table.get("ignore", ())))
+    ]
+    margin = max(validate.number("margin", table.get("margin", 0.0), 0) for table in tables)
+    return Robot.combine(robots, margin).ignoring(pairs)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _root(path: Path, packages: Packages, args: Mapping[str, Any], strict: bool = True) -> Element:
+    """The root of a file, with any macros expanded. If `strict`, it must have a use for each of `args`."""
+    root, declared = parse(content(path)), set[str]()
+    if path.suffix.lower() == ".xacro" or _has_macros(root):
+        xml, declared = expand_macros(path, packages, args)
+        root = parse(xml)
+    if strict and (unused := args.keys() - declared):
+        raise unknown("xacro argument", min(unused), sorted(declared))
+    return root
+
+
+def _has_macros(root: Element) -> bool:
+    values = (value for own in root.findall("joint/*") + root.findall("link/*/*") for value in own.attrib.values())
+    return any(own.tag.startswith(MACRO) for own in root.iter()) or any(re.search(r"\$[({]", own) for own in values)
+
+
+def _srdf_beside(path: Path) -> Path | None:
+    name = Path(path.name.removesuffix(".xacro")).stem + ".srdf"
+    return next(
+        (own for own in (path.with_name(name), path.absolute().parent.parent / "srdf" / name) if own.is_file()), None
+    )
+
+
+def _mounted(description: Description, pose: Array, base: str) -> Description:
+    """The robot on the world at `pose`, which is the origin of a moving base's channels."""
+    joints = [Joint("", WORLD, description.root, origin=pose)]
+    if base != "fixed":
+        joints = expand(Joint("base", WORLD, description.root, origin=pose, axis=np.eye(3)[2]), base)
+        if taken := [joint.name for joint in joints if joint.name in description.moving]:
+            raise InputError(f"it has a joint {taken[0]} already, so it cannot be put on a {base} base")
+    return replace(description, root=WORLD, joints=(*joints, *description.joints))
+
+
+def _limited(description: Description, max_speed: Any) -> Description:
+    """The robot with the top speeds that are given for all of its joints, or by name."""
     free = description.free
     tops = {} if max_speed is None else max_speed if isinstance(max_speed, Mapping) else dict.fromkeys(free, max_speed)
     for name, top in _values("max_speed", tops).items():
         validate.number("max_speed", top, 0, strict=True)
         if name not in free:
             raise unknown("joint", name, free)
-    return [replace(joint, speed=min(joint.speed, tops.get(joint.name, joint.speed))) for joint in description.joints]
+        slips.refuse_joint_speed("max_speed", free[name], top)
+        free[name] = free[name].slowed(top)
+    return description.changing(free)
 
 
 def _values(what: str, table: Any) -> dict[str, float]:

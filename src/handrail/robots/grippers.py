@@ -14,27 +14,35 @@ FINGER_REACH = 0.15
 """The furthest, in metres, that a gripper's joint moves anything from where it is at mid-range."""
 SHORT_SLIDE = 0.1
 """A last joint that slides no further than this, in metres, is a finger."""
+FINGER, KNUCKLE = re.compile("grip|finger|jaw", re.IGNORECASE), re.compile("finger|knuckle", re.IGNORECASE)
 OPENINGS = 17
 """A finger's sweep is the hull of this many openings, grown by as much as it can stray between two."""
 
 
 def find_grippers(description: Description, chain: Chain) -> dict[str, tuple[float, float]]:
-    """The limits of the channels that work fingers: last joints that are coupled, slide a little or say so."""
-    found = {}
-    for channel, joint in enumerate(chain.free):
-        driven = (chain.table["column"] == channel) & (chain.table["gain"] != 0)
-        last = not chain.moves[~driven][:, driven].any()
-        short = joint.kind == "prismatic" and np.ptp(joint.limits) <= SHORT_SLIDE
-        named = re.search("grip|finger|jaw", joint.name, re.IGNORECASE)
-        if last and np.isfinite(joint.limits).all() and (driven.sum() > 1 or short or named):
-            sweeps = (
-                own
-                for link in _moved(description, chain, channel)
-                for own in _sweeps(description, chain, link, channel)
-            )
+    """The limits of the channels that work fingers and carry no other joint, unless the robot has only those."""
+    last = [own for own in finger_channels(description, chain) if not _carried(chain, own)]
+    return {chain.free[own].name: chain.free[own].limits for own in last if len(last) < len(chain.free)}
+
+
+def finger_channels(description: Description, chain: Chain) -> list[int]:
+    """The channels that move little, and are the last joints of a gripper or the knuckles of such fingers.
+
+    A last joint is a gripper's if it is coupled to another, slides a short way, or has such a name.
+    """
+    found: list[int] = []
+    for channel, joint in reversed([*enumerate(chain.free)]):
+        if carried := _carried(chain, channel):
+            likely = carried <= set(found) and len(carried) == 1 and KNUCKLE.search(joint.name)
+        else:
+            short = joint.kind == "prismatic" and np.ptp(joint.travel) <= SHORT_SLIDE
+            likely = short or _driven(chain, channel).sum() > 1 or FINGER.search(joint.name)
+        if likely and np.isfinite(joint.travel).all():
+            links = _moved(description, chain, channel)
+            sweeps = (own for link in links for own in _sweeps(description, chain, link, channel))
             if all(np.linalg.norm(own - own[OPENINGS // 2], axis=2).max() <= FINGER_REACH for own in sweeps):
-                found[joint.name] = joint.limits
-    return found if len(found) < len(chain.free) else {}
+                found.append(channel)
+    return sorted(found)
 
 
 def at_every_opening(description: Description, name: str) -> Description:
@@ -47,7 +55,19 @@ def at_every_opening(description: Description, name: str) -> Description:
         strays = [float(np.linalg.norm(np.diff(own, 2, axis=0), axis=2).max()) / 4 for own in local]  # twice an arc's
         grown = zip(local, strays, solids[link], strict=True)
         solids[link] = tuple(Solid.hull(own.reshape(-1, 3), solid.radius + stray) for own, stray, solid in grown)
-    return replace(description.locking({name: sum(chain.free[channel].limits) / 2}), solids=solids)
+    travel = chain.free[channel].travel
+    couplings = tuple(own.replacing(name, (), travel) for own in description.couplings)
+    return replace(description, solids=solids, couplings=couplings).locking({name: sum(travel) / 2})
+
+
+def _driven(chain: Chain, channel: int) -> Array:
+    """(body,): whether the channel works that body's own joint."""
+    return (chain.table["column"] == channel) & (chain.table["gain"] != 0)
+
+
+def _carried(chain: Chain, channel: int) -> set[int]:
+    """The other channels whose joints this one moves."""
+    return set(chain.table["column"][chain.drives[:, channel] & ~_driven(chain, channel)].tolist())
 
 
 def _moved(description: Description, chain: Chain, channel: int) -> list[str]:
@@ -56,7 +76,7 @@ def _moved(description: Description, chain: Chain, channel: int) -> list[str]:
 
 def _openings(chain: Chain, channel: int) -> Array:
     joints = np.zeros((OPENINGS, len(chain.free)))
-    joints[:, channel] = np.linspace(*chain.free[channel].limits, OPENINGS)
+    joints[:, channel] = np.linspace(*chain.free[channel].travel, OPENINGS)
     return joints
 
 

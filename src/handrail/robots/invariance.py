@@ -16,39 +16,34 @@ LEVEL = 1e-4
 """Heights that differ by less than this, in metres, count as the same."""
 POSES = 64
 """The poses in which a link must be above a face that has edges."""
+NEAR = 0.05
+"""A face that has edges counts within this many metres beyond its margin. Further off, it binds nothing anyway."""
 
 
 class Level(NamedTuple):
-    """A link that keeps its height along `axis`, and its vertices (pose, vertex, 3) at its bottom and at its top."""
+    """A link that keeps its height along a direction, and its lowest vertices (pose, vertex, 3) with their radius."""
 
     link: str
-    axis: Array
-    ends: tuple[Array, Array]
-    radii: tuple[float, float]
+    lowest: Array
+    radius: float
 
 
 def keeps_its_distance(robot: Robot, shape: Convex, margin: float) -> set[str]:
-    """The links that stay at one distance from a flat face of a shape, without entering it.
-
-    One that has edges counts only if it is near, since it could otherwise not bind the link anyway.
-    """
+    """The links that stay at one distance from a flat face of a shape, without entering it."""
     if shape.kind not in (BOX, CYLINDER, PLANE) or shape.radius or shape.contains:
         return set()
-    found = set()
-    for level in _levels(robot):
-        facing = (shape.pose[:3] @ level.axis).tolist()
-        face = max(range(3), key=lambda axis: abs(facing[axis]))
-        if 1 - abs(facing[face]) > PARALLEL**2 or (shape.kind != BOX and face != 2):
-            continue
-        for side in (1,) if shape.kind == PLANE else (1, -1):
-            end = int(side * facing[face] < 0)
-            gap = (
-                side * (level.ends[end][0, 0] - shape.pose[3]) @ shape.pose[face] - shape.size[face] - level.radii[end]
-            )
-            if gap >= -LEVEL and (
-                shape.kind == PLANE or (gap < margin + 0.05 and _is_over(shape, face, level.ends[end]))
-            ):
-                found.add(level.link)
+    found, (turning, sliding) = set(), _freedoms(robot)[1:]
+    upright = (np.abs(shape.pose[:3] @ turning) >= 1 - PARALLEL**2).any(1) | (
+        np.abs(shape.pose[:3] @ sliding) <= PARALLEL
+    ).any(1)
+    for face in np.flatnonzero(upright).tolist():
+        for side in () if shape.kind != BOX and face != 2 else (1,) if shape.kind == PLANE else (1, -1):
+            for level in _levels(robot, normal := side * shape.pose[face]):
+                gap = (level.lowest[0, 0] - shape.pose[3]) @ normal - shape.size[face] - level.radius
+                if gap >= -LEVEL and (
+                    shape.kind == PLANE or (gap < margin + NEAR and _is_over(shape, face, level.lowest))
+                ):
+                    found.add(level.link)
     return found
 
 
@@ -60,34 +55,40 @@ def _is_over(shape: Convex, face: int, points: Array) -> bool:
     return bool((np.abs(across) <= np.delete(shape.size, face)).all(-1).any(1).all())
 
 
-def _levels(robot: Robot) -> list[Level]:
-    """The links that only turn about one direction and slide across it. They are found once for a robot."""
-    if "_levels" in vars(robot):
-        return vars(robot)["_levels"]
-    chain, levels = robot.chain, []
-    poses = chain.random(POSES)
-    frames = Points(
-        chain,
-        [joint.child for joint in chain.joints for _ in "ab"],
-        np.array([own for joint in chain.joints for own in (np.zeros(3), joint.axis)]),
-    ).at(poses[:1])[0]
-    axes = frames[1::2] - frames[::2]
-    for link, solids in robot.description.solids.items():
-        above = chain.moves[chain.mounts[link][0], 1:]
-        hinges, slides = axes[above & chain.table["turns"][1:]], axes[above & ~chain.table["turns"][1:]]
-        if not len(hinges) and len(slides) < 2:
-            continue
-        axis = hinges[0] if len(hinges) else np.linalg.svd(slides)[2][-1]
-        if np.abs(np.cross(hinges, axis)).max(initial=0) > PARALLEL or np.abs(slides @ axis).max(initial=0) > PARALLEL:
-            continue
-        vertices = np.vstack([solid.vertices for solid in solids])
-        radii = np.concatenate([np.full(len(solid.vertices), solid.radius) for solid in solids])
-        corners = Points(chain, [link] * 4, np.eye(4, 3, -1)).at(poses)
-        points = corners[:, :1] + vertices @ (corners[:, 1:] - corners[:, :1])
-        depths = [sign * points[0] @ axis + radii for sign in (-1, 1)]
-        ends = [np.argsort(-own)[: np.count_nonzero(own >= own.max() - LEVEL)] for own in depths]
-        levels.append(
-            Level(link, axis, (points[:, ends[0]], points[:, ends[1]]), (radii[ends[0][0]], radii[ends[1][0]]))
-        )
-    vars(robot)["_levels"] = levels
-    return levels
+def _freedoms(robot: Robot) -> tuple[dict[str, tuple[Array, Array]], Array, Array]:
+    """The axes (joint, 3) of the hinges and of the slides above each link whose hinges are all parallel.
+
+    Then, as columns: one hinge of each such link, and one slide of each that has no hinge. They are found once.
+    """
+    if "_freedoms" not in vars(robot):
+        chain, links = robot.chain, {}
+        ends = np.array([own for joint in chain.joints for own in (np.zeros(3), joint.axis)])
+        ends = Points(chain, [joint.child for joint in chain.joints for _ in "ab"], ends).at(chain.neutral[None])[0]
+        axes, turns = ends[1::2] - ends[::2], chain.table["turns"][1:]
+        for link in robot.description.solids:
+            above = chain.moves[chain.mounts[link][0], 1:]
+            hinges, slides = axes[above & turns], axes[above & ~turns]
+            if above.any() and np.abs(np.cross(hinges, hinges[:1])).max(initial=0) <= PARALLEL:
+                links[link] = hinges, slides
+        turning = [hinges[0] for hinges, _ in links.values() if len(hinges)]
+        sliding = [slides[0] for hinges, slides in links.values() if not len(hinges)]
+        vars(robot)["_freedoms"] = links, np.reshape(turning, (-1, 3)).T, np.reshape(sliding, (-1, 3)).T
+    return vars(robot)["_freedoms"]
+
+
+def _levels(robot: Robot, normal: Array) -> list[Level]:
+    """The links that only turn about a unit `normal` and slide across it. They are found once for each."""
+    known = vars(robot).setdefault("_levels", {})
+    if (key := tuple(normal.round(12).tolist())) not in known:
+        known[key] = levels = []
+        for link, (hinges, slides) in _freedoms(robot)[0].items():
+            if max(np.abs(np.cross(hinges, normal)).max(initial=0), np.abs(slides @ normal).max(initial=0)) <= PARALLEL:
+                solids = robot.description.solids[link]
+                vertices = np.vstack([solid.vertices for solid in solids])
+                radii = np.concatenate([np.full(len(solid.vertices), solid.radius) for solid in solids])
+                corners = Points(robot.chain, [link] * 4, np.eye(4, 3, -1)).at(robot.chain.random(POSES))
+                origins, axes = corners[:, :1], corners[:, 1:] - corners[:, :1]
+                heights = vertices @ axes[0] @ normal - radii
+                lowest = np.argsort(heights)[: np.count_nonzero(heights <= heights.min() + LEVEL)]
+                levels.append(Level(link, origins + vertices[lowest] @ axes, radii[lowest[0]]))
+    return known[key]

@@ -1,6 +1,5 @@
 """MJCF files, through MuJoCo's compiler."""
 
-import math
 from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
@@ -10,100 +9,122 @@ import numpy as np
 
 from handrail.errors import InputError, require
 from handrail.geometry.hulls import Solid
-from handrail.robots.description import Array, Description, Joint, limit_solids, transform, unchecked
+from handrail.robots.compound import expand
+from handrail.robots.description import UNLIMITED, Array, Description, Joint, limit_size, transform
+from handrail.robots.mjcf_limits import coupled, joint_name, kind_of, rest
+from handrail.rotations import from_quaternion
+
+KINDS = {"hinge": "revolute", "slide": "prismatic"}
+MAX_NAMED = 12
+"""The most bodies that a note names."""
 
 
 def read_mjcf(path: Path) -> Description:
-    """The trees of bodies in a file that have a hinge or a slide. Its sites become links without geometry."""
-    mujoco = require("mujoco", "arm")
+    """The trees of bodies in a file that have joints. Its sites become links without geometry.
+
+    A tree that only floats is a loose object, unless the file has nothing else that moves.
+    """
     try:
-        model = mujoco.MjModel.from_xml_path(str(path))
+        model = require("mujoco", "arm").MjModel.from_xml_path(str(path))
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(" ".join(str(error).split())[:200]) from error
-    kinds = {int(mujoco.mjtJoint.mjJNT_HINGE): "revolute", int(mujoco.mjtJoint.mjJNT_SLIDE): "prismatic"}
-    trees = {model.body_rootid[model.jnt_bodyid[j]] for j in range(model.njnt) if model.jnt_type[j] in kinds}
-    bodies = [body for body in range(1, model.nbody) if model.body_rootid[body] in trees]
+    roots = model.body_rootid[model.jnt_bodyid].tolist()
+    jointed = {root for joint, root in enumerate(roots) if kind_of("Joint", model.jnt_type[joint]) != "free"}
+    trees = sorted(jointed or set(roots))
+    bodies = np.flatnonzero(np.isin(model.body_rootid, trees)).tolist()
+    if np.isin(model.flex_vertbodyid, bodies).any():
+        raise InputError("the robot has a flex, and only rigid links are supported")
     names = [model.body(body).name or f"body {body}" for body in range(model.nbody)]
-    joints = [joint for body in bodies for joint in _joints(model, body, names, kinds)]
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    collides[model.pair_geom1] = collides[model.pair_geom2] = True
+    geoms = {}
+    for body in bodies:
+        if len(own := np.flatnonzero(model.geom_bodyid == body)):
+            geoms[body] = (own[collides[own]] if collides[own].any() else own).tolist()
+    limit_size(model.njnt, sum(map(len, geoms.values())))
+    sites, ambiguous = _sites(model, bodies, names)
+    description = Description(
+        names[0],
+        (*(joint for body in bodies for joint in _joints(model, body, names)), *sites),
+        {names[body]: tuple(_solid(model, geom) for geom in own) for body, own in geoms.items()},
+        frozenset(frozenset((names[a], names[b])) for a, b in _allowed_pairs(model, geoms, collides)),
+        robots=tuple(names[tree] for tree in trees) if len(trees) > 1 else (),
+        ambiguous=ambiguous,
+    )
+    if others := [names[body] for body in np.setdiff1d(model.geom_bodyid[collides], bodies)]:
+        listed = ", ".join(others[:MAX_NAMED]) + ", ..." * (len(others) > MAX_NAMED)
+        description = replace(description, notes=(f"What {path.name} holds besides the robot is unchecked: {listed}.",))
+    return coupled(description, model)
+
+
+def _allowed_pairs(model: Any, geoms: dict[int, list[int]], collides: Array) -> list[tuple[int, int]]:
+    """The pairs of bodies that the file excludes, or whose contact types do not match.
+
+    A body that is only drawn has no type, and may touch nothing. A whole tree that is only drawn is a marker.
+    """
+    paired = set(map(frozenset, zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True)))
+    excluded, real = set(model.exclude_signature.tolist()), set(model.body_rootid[model.geom_bodyid[collides]].tolist())
+    types, affinities = (
+        {body: int(np.bitwise_or.reduce(masks[own])) for body, own in geoms.items()}
+        for masks in (model.geom_contype, model.geom_conaffinity)
+    )
+
+    def allowed(a: int, b: int) -> bool:
+        if paired and not paired.isdisjoint(map(frozenset, product(geoms[a], geoms[b]))):
+            return False
+        trees = {model.body_rootid[a], model.body_rootid[b]}
+        typed = (collides[geoms[a][0]] and collides[geoms[b][0]]) or (len(trees) > 1 and not trees <= real)
+        return (a << 16) + b in excluded or (typed and not (types[a] & affinities[b] or types[b] & affinities[a]))
+
+    return [pair for pair in combinations(geoms, 2) if allowed(*pair)]
+
+
+def _sites(model: Any, bodies: list[int], names: list[str]) -> tuple[list[Joint], dict[str, tuple[str, str]]]:
+    """The joints that lead to the sites, and the names that a site shares with a body that is elsewhere."""
+    joints, ambiguous = [], {}
     for site in map(model.site, range(model.nsite)):
-        if site.bodyid[0] in bodies and site.name and site.name not in names:
-            joints.append(Joint(f"site {site.name}", names[site.bodyid[0]], site.name, origin=_pose(site)))
-    paired = set(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))
-    solid = (model.geom_contype | model.geom_conaffinity) != 0
-    solid[[geom for pair in paired for geom in pair]] = True
-    geoms = {body: own for body in bodies if (own := np.flatnonzero(solid & (model.geom_bodyid == body)).tolist())}
-    limit_solids(sum(map(len, geoms.values())))
-    fitted = {names[body]: tuple(_solid(model, geom) for geom in own) for body, own in geoms.items()}
-
-    def collide(a: int, b: int) -> bool:
-        return any(
-            (i, j) in paired
-            or (j, i) in paired
-            or (
-                (a << 16) + b not in model.exclude_signature
-                and (
-                    model.geom_contype[i] & model.geom_conaffinity[j]
-                    or model.geom_contype[j] & model.geom_conaffinity[i]
-                )
-            )
-            for i, j in product(geoms[a], geoms[b])
-        )
-
-    ignored = frozenset(frozenset((names[a], names[b])) for a, b in combinations(geoms, 2) if not collide(a, b))
-    others = any(body not in bodies for body in model.geom_bodyid[solid])
-    notes: tuple[str, ...] = (f"What {path.name} holds besides the robot is unchecked.",) if others else ()
-    notes += unchecked([names[body] for body in bodies if body not in geoms and model.body_geomnum[body]])
-    return Description(names[0], tuple(joints), fitted, ignored, notes=notes)
+        if site.bodyid[0] in bodies and (name := site.name):
+            joint = Joint(f"site {name}", names[site.bodyid[0]], name, origin=_pose(site))
+            if name not in names or names.index(name) not in (0, *bodies):
+                joints.append(joint)
+            elif joint.parent != name or not np.allclose(joint.origin, np.eye(4)):
+                ambiguous[name] = f"body {name}", joint.name
+                joints += [Joint(f"body {name}", name, f"body {name}"), replace(joint, child=joint.name)]
+    return joints, ambiguous
 
 
 def _pose(element: Any) -> Array:
-    matrix, turn = transform(element.pos), np.empty(9)
-    require("mujoco", "arm").mju_quat2Mat(turn, element.quat)
-    matrix[:3, :3] = turn.reshape(3, 3)
+    matrix = transform(element.pos)
+    matrix[:3, :3] = from_quaternion(np.roll(element.quat, -1))
     return matrix
 
 
-def _joints(model: Any, body: int, names: list[str], kinds: dict[int, str]) -> list[Joint]:
+def _joints(model: Any, body: int, names: list[str]) -> list[Joint]:
     """The joints of one body, each leading to a link of its own, and then a fixed one that leads to the body."""
     parent, origin, joints = names[model.body_parentid[body]], _pose(model.body(body)), []
-    for j in np.flatnonzero(model.jnt_bodyid == body).tolist():
-        name = _name(model, j)
-        if model.jnt_type[j] not in kinds:
-            raise InputError(f"{name} is a ball or a free joint, and only hinges and slides are supported")
-        low, high = model.jnt_range[j].tolist() if model.jnt_limited[j] else (-math.inf, math.inf)
-        joint = Joint(name, parent, f"axis of {name}", kinds[model.jnt_type[j]], axis=model.jnt_axis[j].copy())
-        origin = np.linalg.multi_dot([origin, transform(model.jnt_pos[j]), joint.motion(-_rest(model, j))])
-        joints.append(replace(joint, origin=origin, limits=(low, high), mimic=_mimic(model, j)))
-        parent, origin = joint.child, transform(-model.jnt_pos[j])
+    for index in np.flatnonzero(model.jnt_bodyid == body).tolist():
+        name, kind, anchor = joint_name(model, index), kind_of("Joint", model.jnt_type[index]), model.jnt_pos[index]
+        if kind == "free":  # its coordinates are the world's, whatever pose the body starts in
+            return expand(Joint(model.joint(index).name or names[body], parent, names[body]), "floating")
+        joint = Joint(name, parent, f"axis of {name}", origin=origin @ transform(anchor), whole=names[body])
+        if kind == "ball":
+            if model.jnt_limited[index]:
+                raise InputError(f"{name} is a ball joint with a range, which is not supported")
+            joints += expand(joint, "ball")
+        else:
+            limits = tuple(model.jnt_range[index].tolist()) if model.jnt_limited[index] else UNLIMITED
+            joint = replace(joint, kind=KINDS[kind], axis=model.jnt_axis[index].copy(), limits=limits)
+            origin = joint.origin @ joint.motion(-rest(model, index))
+            joints.append(replace(joint, origin=origin, continuous=kind == "hinge" and limits == UNLIMITED))
+        parent, origin = joint.child, transform(-anchor)
     return [*joints, Joint(f"mount of {names[body]}", parent, names[body], origin=origin)]
-
-
-def _name(model: Any, joint: int) -> str:
-    return model.joint(joint).name or f"joint {joint}"
-
-
-def _rest(model: Any, joint: int) -> float:
-    return float(model.qpos0[model.jnt_qposadr[joint]])
-
-
-def _mimic(model: Any, joint: int) -> tuple[str, float, float] | None:
-    """A linear equality between two joints makes the one that comes later in the file a mimic."""
-    active = (model.eq_type == int(require("mujoco", "arm").mjtEq.mjEQ_JOINT)) & (model.eq_active0 != 0)
-    for first, second, terms in zip(
-        model.eq_obj1id[active], model.eq_obj2id[active], model.eq_data[active], strict=True
-    ):
-        if second >= 0 and max(first, second) == joint and terms[1] and not terms[2:5].any():
-            gain, offset = terms[1], _rest(model, first) + terms[0] - terms[1] * _rest(model, second)
-            if joint == first:
-                return _name(model, second), gain, offset
-            return _name(model, first), 1 / gain, -offset / gain
-    return None
 
 
 def _solid(model: Any, index: int) -> Solid:
     geom = model.geom(index)
-    kind = require("mujoco", "arm").mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_").lower()
-    match kind:
+    match kind := kind_of("Geom", geom.type[0]):
         case "sphere":
             own = Solid.sphere(geom.size[0])
         case "box" | "ellipsoid":
@@ -114,5 +135,5 @@ def _solid(model: Any, index: int) -> Solid:
             first, count = model.mesh_vertadr[geom.dataid[0]], model.mesh_vertnum[geom.dataid[0]]
             own = Solid.hull(model.mesh_vert[first : first + count].astype(float))
         case _:
-            raise InputError(f"a link cannot be a {kind}")
+            raise InputError(f"{model.body(geom.bodyid[0]).name or 'a link'} cannot be a {kind}")
     return own.placed(_pose(geom))
