@@ -97,6 +97,11 @@ class Binding:
         return sorted({column for source in self.sources for column in source.columns})
 
     @cached_property
+    def continuous(self) -> list[int]:
+        """The channels that are hinges with no stops."""
+        return [*map(self.channels.index, self.linkage.robot.continuous)] if self.linkage else []
+
+    @cached_property
     def moving(self) -> str | None:
         """The name of the first constraint that reads the scene's clock."""
         clocked = (

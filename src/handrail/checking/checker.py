@@ -11,6 +11,7 @@ from handrail.binding import Binding, bind
 from handrail.checking.custom import CustomSearch
 from handrail.checking.report import Report
 from handrail.checking.verdict import Verdict
+from handrail.checking.wrapping import either_way
 from handrail.geometry.clearance import ROUNDING
 from handrail.geometry.margins import as_path
 from handrail.geometry.sweep import NO_CONTACTS, NO_REFERENCES, NO_WIDTHS, sweep
@@ -48,6 +49,11 @@ class Checker:
         self, path: Array, settings: Settings, widths: Array = NO_WIDTHS, references: Array = NO_REFERENCES
     ) -> Verdict:
         """The verdict on a `path` (row, channel + 1), and on all that is within `widths` of it. See `sweep`."""
+        if (columns := self.binding.continuous) and not settings.response:
+            return either_way(lambda way: self._prove(way, settings, widths, references), path, columns, self.channels)
+        return self._prove(path, settings, widths, references)
+
+    def _prove(self, path: Array, settings: Settings, widths: Array, references: Array) -> Verdict:
         binding = self.binding
         least, bound, _, eased = sweep(binding.world, self.rules, path, widths, references, settings, *NO_CONTACTS)
         if least[0] != least[0]:
@@ -80,7 +86,7 @@ class Checker:
             return fields | where | {"clearance": math.nan, "reason": verdict.fault}
         if source is None:
             return fields
-        before = int(row)
+        before, path = int(row), path if verdict.path is None else verdict.path
         first, last, share = path[before].tolist(), path[min(before + 1, len(path) - 1)].tolist(), row - before
         point = {self.channels[own]: first[own] + share * (last[own] - first[own]) for own in source.columns}
         links = binding.links_of(pair) if pair >= NONE else self._custom_links(index, pair)
@@ -96,6 +102,8 @@ class Checker:
         elif not verdict.passed:
             between = f"{min(bound, least):.3g} and {abs(least):.3g}"
             fields["reason"] = f"too close to {source.name} to prove: the clearance lies between {between}"
+        if verdict.remark and not verdict.passed:
+            fields["reason"] += f" ({verdict.remark})"
         return fields
 
     def _custom_links(self, source: int, pair: int) -> list[str]:

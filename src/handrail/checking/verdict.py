@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from handrail.arrays import Array
 from handrail.geometry.sweep import Finding
 
 
@@ -14,6 +15,10 @@ class Verdict(NamedTuple):
     """Whether something was violated at the start, and was then only required to get no worse."""
     fault: str = ""
     """Why nothing can be proved, whatever the clearances."""
+    path: Array | None = None
+    """The path that the findings are on, if a continuous joint makes that another than the one given."""
+    remark: str = ""
+    """What to add to the reason for a violation."""
 
     @property
     def passed(self) -> bool:
