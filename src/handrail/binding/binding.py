@@ -15,6 +15,7 @@ from handrail.geometry.builder import Bound, Terms, WorldBuilder
 from handrail.geometry.forms import Bounds, Elements, Form
 from handrail.geometry.tables import NONE, Table
 from handrail.robots.robot import Robot
+from handrail.robots.scale import refuse_out_of_scale
 from handrail.robots.self_collision import SelfCollision, add_pairs
 from handrail.scene import Scene
 
@@ -61,6 +62,7 @@ class Binding:
         if isinstance(body, Robot):
             self.body = robot = body.over(self.channels)
             body.in_use = True
+            refuse_out_of_scale(robot, scene.constraints)
             scene = scene if robot is body else replace(scene, robot=robot)
             self.linkage = BoundLinkage(self._builder, robot, self._columns("the robot", robot.channels), spheres)
         constraints, self.notes = scene.everything(), scene.notes()

@@ -54,6 +54,8 @@ def check(
         raise InputError(
             f"the trajectory has {states.shape[1]} columns, for the channels {', '.join(names)}: give channels"
         )
+    if isinstance(scene.body, Robot):
+        scene.body.refuse_slips(names, states)
     if TIME in names and times is None:
         times = states[:, names.index(TIME)]
     return Checker.of(scene, names, times is not None)(states, None if times is None else _clock(times, len(states)))
@@ -71,7 +73,7 @@ def wanted_by(scene: Scene, timed: bool = True) -> list[str]:
 def default_channels(scene: Scene, width: int) -> tuple[str, ...]:
     """What `width` columns with no names are taken to be."""
     if isinstance(body := scene.body, Robot):
-        return body.channels
+        return body.default_channels()
     task = scene.setting
     return task.channels if task and width != 2 else AXES[:width]
 
