@@ -33,6 +33,8 @@ policy's steps; or by `FAR_SHARE` of its own size: whichever is most."""
 FAR_SHARE = 0.02
 UNRENEWED_SHARE = 0.08
 """A reading that has not changed at all is far at this share of that."""
+LONGEST_TURN = 3.0
+"""In radians a row, for a continuous joint: under pi, so that the robot's response can go only one way round."""
 EXACT_SHARE = 0.04
 """A robot that is said to be exact has strayed at this share of that."""
 
@@ -102,6 +104,7 @@ class PositionPlant(Plant):
             for own in roles.places
         ]
         self.caps = np.where(unlimited, LONGEST_JOINT_STEP, np.inf)
+        self.caps[np.isin(self.places, binding.continuous) & np.isinf(self.caps)] = LONGEST_TURN
         if not self.exact:
             self.tracker = self.tracker or self._new_tracker(robot)
             self.tracker.gravity = gravity_of(robot, self.channels) if robot and not self.servo else None
@@ -137,6 +140,8 @@ class PositionPlant(Plant):
         state.fault, state.strayed = "", 0.0
         if state.history is None:
             if position is not None:
+                if isinstance(self.binding.body, Robot):
+                    self.binding.body.refuse_slips(self.channels, position[None])
                 self.start(state, np.append(position, [np.nan] * (count - len(position))), velocity)
                 state.position = state.history[-1]
             return

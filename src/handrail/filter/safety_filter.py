@@ -167,7 +167,7 @@ def default_channels(scene: Scene, dynamics: Dynamics | None = None) -> tuple[st
     if dynamics is not None and hasattr(dynamics, "actions"):
         return tuple(dynamics.actions)
     if isinstance(body := scene.body, Robot):
-        return body.channels
+        return body.default_channels()
     raise InputError('give channels, the names of the action columns, such as ["x", "y"]')
 
 
