@@ -12,7 +12,7 @@ from handrail.geometry.forms import Convex, Form
 from handrail.geometry.hulls import Solid
 from handrail.robots.chain import Points
 from handrail.robots.invariance import keeps_its_distance
-from handrail.robots.robot import HELD, Robot
+from handrail.robots.robot import Robot
 from handrail.robots.self_collision import add_solids
 
 
@@ -48,14 +48,14 @@ class BoundLinkage:
     def origin(self, link: str) -> int:
         """The solid that is the point at a link's origin."""
         if link not in self._origins:
-            self._origins[link] = index = self._add_sphere(link, np.zeros(3), 0.0)
+            self._origins[link] = index = self._add_sphere(self.robot.description.frame(link), np.zeros(3), 0.0)
             self.labels[index] = link
         return self._origins[link]
 
     def direction(self, link: str, axis: Array) -> int:
         """The solid that is the tip of a unit vector from the world's origin, and turns with a link."""
         chain = self.robot.chain
-        body, mount = chain.mounts[self.robot.description.link(link)]
+        body, mount = chain.mounts[self.robot.description.frame(link)]
         bodies = chain.add_to(self.builder, self.columns, directions=True)
         self.labels[index := self.builder.add_solid(bodies[body], Solid((mount[:3, :3] @ axis)[None]))] = link
         return index
@@ -63,11 +63,9 @@ class BoundLinkage:
     def links(self, part: Constraint) -> list[str]:
         """The links that a shape binds. One that stands still does not bind those that never move."""
         robot = self.robot
-        named = [part.link] if part.link else part.links
-        for link in named or part.allow or ():
-            if link != HELD:
-                robot.description.link(link)
-        chosen = named or [link for link in self.parts if link not in (*robot.exempt, *(part.allow or ()))]
+        names = [part.link] if part.link else part.links
+        named = [link for name in names or part.allow or () for link in robot.description.named(name)]
+        chosen = named if names else [link for link in self.parts if link not in (*robot.exempt, *named)]
         return [link for link in chosen if link in robot.chain.mounts and (part.timed or robot.chain.mounts[link][0])]
 
     def bound(self, part: Constraint, form: Form, resting: Mapping[str, float]) -> tuple[Bound, ...]:
