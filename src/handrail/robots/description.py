@@ -60,6 +60,8 @@ class Joint:
     """Whether it is a hinge with no stops, whose controller may take the short way round."""
     stops: Range | None = None
     """Where it can physically be, if its `limits` are narrower than that."""
+    looped: bool = False
+    """Whether it is part of a closed chain."""
     whole: str | None = None
     """The name of the joint with several degrees of freedom that it is one of."""
 

@@ -81,7 +81,7 @@ def read_robot(
     path, folder = Path(urdf or mjcf or ""), packages and Path(packages)
     with _naming(path):
         if urdf:
-            description = read_urdf(_root(path, found := Packages(path, folder), args or {}), found, exempt)
+            description = read_urdf(read_xml(path, found := Packages(path, folder), args or {}), found, exempt)
         elif args:
             raise InputError("args are for a xacro file")
         else:
@@ -89,9 +89,9 @@ def read_robot(
             description = read_mjcf(path)
         slips.refuse_oversized(description)
         description = on_channels(_limited(_mounted(description, pose, base), max_speed))
-    if filters := Path(srdf) if srdf else _srdf_beside(path):
+    if filters := Path(srdf) if srdf else srdf_beside(path):
         with _naming(filters):
-            root = _root(filters, Packages(filters, folder), args or {}, strict=False)
+            root = read_xml(filters, Packages(filters, folder), args or {}, strict=False)
             description = replace(description, ignored=description.ignored | allowed_pairs(root, description.solids))
     values = _values("locked", locked or {})
     for name, joint in description.free.items():
@@ -133,7 +133,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def _root(path: Path, packages: Packages, args: Mapping[str, Any], strict: bool = True) -> Element:
+def read_xml(path: Path, packages: Packages, args: Mapping[str, Any], strict: bool = True) -> Element:
     """The root of a file, with any macros expanded. If `strict`, it must have a use for each of `args`."""
     root, declared = parse(content(path)), set[str]()
     if path.suffix.lower() == ".xacro" or _has_macros(root):
@@ -149,7 +149,8 @@ def _has_macros(root: Element) -> bool:
     return any(own.tag.startswith(MACRO) for own in root.iter()) or any(re.search(r"\$[({]", own) for own in values)
 
 
-def _srdf_beside(path: Path) -> Path | None:
+def srdf_beside(path: Path) -> Path | None:
+    """The SRDF that has the name of a robot's file, beside it or in `../srdf`."""
     name = Path(path.name.removesuffix(".xacro")).stem + ".srdf"
     return next(
         (own for own in (path.with_name(name), path.absolute().parent.parent / "srdf" / name) if own.is_file()), None

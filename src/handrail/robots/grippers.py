@@ -14,30 +14,28 @@ FINGER_REACH = 0.15
 """The furthest, in metres, that a gripper's joint moves anything from where it is at mid-range."""
 SHORT_SLIDE = 0.1
 """A last joint that slides no further than this, in metres, is a finger."""
-FINGER, KNUCKLE = re.compile("grip|finger|jaw", re.IGNORECASE), re.compile("finger|knuckle", re.IGNORECASE)
+FINGER, KNUCKLE = (
+    re.compile("grip|finger|jaw|claw|thumb|index|pinky", re.IGNORECASE),
+    re.compile("finger|knuckle|thumb|index|pinky", re.IGNORECASE),
+)
 OPENINGS = 17
 """A finger's sweep is the hull of this many openings, grown by as much as it can stray between two."""
-
-
-def find_grippers(description: Description, chain: Chain) -> dict[str, tuple[float, float]]:
-    """The limits of the channels that work fingers and carry no other joint, unless the robot has only those."""
-    last = [own for own in finger_channels(description, chain) if not _carried(chain, own)]
-    return {chain.free[own].name: chain.free[own].limits for own in last if len(last) < len(chain.free)}
 
 
 def finger_channels(description: Description, chain: Chain) -> list[int]:
     """The channels that move little, and are the last joints of a gripper or the knuckles of such fingers.
 
-    A last joint is a gripper's if it is coupled to another, slides a short way, or has such a name.
+    A last joint is a gripper's if it is coupled to another, slides a short way, or has such a name. So is each
+    joint of a small closed chain.
     """
     found: list[int] = []
     for channel, joint in reversed([*enumerate(chain.free)]):
-        if carried := _carried(chain, channel):
+        if carried := carried_by(chain, channel):
             likely = carried <= set(found) and len(carried) == 1 and KNUCKLE.search(joint.name)
         else:
             short = joint.kind == "prismatic" and np.ptp(joint.travel) <= SHORT_SLIDE
             likely = short or _driven(chain, channel).sum() > 1 or FINGER.search(joint.name)
-        if likely and np.isfinite(joint.travel).all():
+        if (likely or (joint.looped and carried <= set(found))) and np.isfinite(joint.travel).all():
             links = _moved(description, chain, channel)
             sweeps = (own for link in links for own in _sweeps(description, chain, link, channel))
             if all(np.linalg.norm(own - own[OPENINGS // 2], axis=2).max() <= FINGER_REACH for own in sweeps):
@@ -46,7 +44,10 @@ def finger_channels(description: Description, chain: Chain) -> list[int]:
 
 
 def at_every_opening(description: Description, name: str) -> Description:
-    """The robot without the gripper's joint `name`. Each of its fingers is grown to all that it can sweep."""
+    """The robot without the gripper's joint `name`. Each of its fingers is grown to all that it can sweep.
+
+    The joint must carry no other channel.
+    """
     chain, solids = Chain(description), dict(description.solids)
     channel = [joint.name for joint in chain.free].index(name)
     for link in _moved(description, chain, channel):
@@ -65,7 +66,7 @@ def _driven(chain: Chain, channel: int) -> Array:
     return (chain.table["column"] == channel) & (chain.table["gain"] != 0)
 
 
-def _carried(chain: Chain, channel: int) -> set[int]:
+def carried_by(chain: Chain, channel: int) -> set[int]:
     """The other channels whose joints this one moves."""
     return set(chain.table["column"][chain.drives[:, channel] & ~_driven(chain, channel)].tolist())
 

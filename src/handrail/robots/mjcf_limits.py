@@ -34,8 +34,10 @@ def coupled(description: Description, model: Any) -> Description:
     for index in np.flatnonzero(model.eq_active0).tolist():
         first, second, terms = model.eq_obj1id[index], model.eq_obj2id[index], model.eq_data[index]
         label = model.equality(index).name or f"equality {index}"
-        if kind_of("Eq", model.eq_type[index]) != "joint":
+        if (kind := kind_of("Eq", model.eq_type[index])) != "joint":
             loose.append(label)
+            for name in _loop(model, index) & joints.keys() if kind == "connect" else ():
+                joints[name] = replace(joints[name], looped=True)
         elif (name := joint_name(model, first)) not in joints:
             continue
         elif second < 0 or not terms[1:5].any():
@@ -56,6 +58,16 @@ def coupled(description: Description, model: Any) -> Description:
     return description.locking(
         {own.name: (locked[name] - offset) / gain for name, (own, gain, offset) in drives.items()}
     )
+
+
+def _loop(model: Any, equality: int) -> set[str]:
+    """The joints between the two bodies that an equality connects."""
+    ends, bodies = [model.eq_obj1id[equality], model.eq_obj2id[equality]], set[int]()
+    on_sites = hasattr(model, "eq_objtype") and kind_of("Obj", model.eq_objtype[equality]) == "site"
+    for body in model.site_bodyid[ends] if on_sites else ends:
+        while body:
+            bodies, body = bodies ^ {int(body)}, model.body_parentid[body]
+    return {joint_name(model, joint) for joint in range(model.njnt) if model.jnt_bodyid[joint] in bodies}
 
 
 def _source(joints: dict[str, Any], name: str) -> str:

@@ -20,7 +20,7 @@ from handrail.robots import slips, spheres
 from handrail.robots.chain import Chain, Points
 from handrail.robots.combining import merged, slowed
 from handrail.robots.description import HELD, Description, Joint, transform
-from handrail.robots.grippers import at_every_opening, find_grippers, finger_channels
+from handrail.robots.grippers import at_every_opening, carried_by, finger_channels
 from handrail.robots.limits import joint_limits
 from handrail.robots.self_collision import Pairs, SelfCollision, sort_pairs
 
@@ -157,13 +157,18 @@ class Robot(Watched):
 
     @cached_property
     def grippers(self) -> dict[str, tuple[float, float]]:
-        """The limits of the channels that work fingers."""
-        return find_grippers(self.description, self.chain)
+        """The limits of the channels that work fingers, unless the robot is nothing but a gripper."""
+        joints = [self.chain.free[own] for own in self._fingers]
+        return {joint.name: joint.limits for joint in joints if len(joints) < len(self.channels)}
+
+    @cached_property
+    def _fingers(self) -> list[int]:
+        return finger_channels(self.description, self.chain)
 
     @cached_property
     def pairs(self) -> Pairs:
         """Which pairs of links are checked against each other, and which are left out."""
-        return sort_pairs(self.description, self.chain, finger_channels(self.description, self.chain))
+        return sort_pairs(self.description, self.chain, self._fingers)
 
     @cached_property
     def _constraints(self) -> list[Constraint]:
@@ -287,8 +292,10 @@ class Robot(Watched):
         if not missing or not set(missing) <= self.grippers.keys():
             return self
         if missing not in (narrowed := vars(self).setdefault("_narrowed", {})):
-            description = self.description
-            for name in missing:
+            description, columns = self.description, {*map(self.channels.index, missing)}
+            if not all(carried_by(self.chain, own) <= columns for own in columns):
+                return self
+            for name in reversed(missing):  # from the tips inward
                 description = at_every_opening(description, name)
             note = f"The trajectory lacks {', '.join(missing)}, so the verdict covers every opening of the gripper."
             narrowed[missing] = replace(self, description=replace(description, notes=(*description.notes, note)))

@@ -70,7 +70,7 @@ class Pairs(NamedTuple):
         """The pairs that are left out, in words."""
         causes = {
             "ignored": "pairs that the SRDF or another filter leaves out",
-            "stuck": "links that overlap in every pose",
+            "stuck": f"links that overlap in each of {MANY_POSES} random poses",
         }
         return [
             f"Self-collision is unchecked for {cause}: {_listed(pairs, name)}."
