@@ -12,6 +12,7 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.cache import cache_folder
+from handrail.collada import geometry_only
 from handrail.errors import InputError, require
 from handrail.geometry.hulls import Solid
 from handrail.io.atomic import replacing
@@ -19,7 +20,7 @@ from handrail.io.atomic import replacing
 MAX_BYTES = 2**28
 MAX_TRIANGLES = 5_000_000
 SUFFIXES = (".stl", ".obj", ".ply", ".dae", ".glb", ".gltf", ".off")
-HULL_FORMAT = 1
+HULL_FORMAT = 2
 
 
 def read_mesh(file: Path) -> tuple[Array, Array]:
@@ -30,8 +31,9 @@ def read_mesh(file: Path) -> tuple[Array, Array]:
         require("collada", "robots")
     try:
         with warnings.catch_warnings(action="ignore"):
-            source = file if kind == "gltf" else io.BytesIO(content)
-            scene = trimesh.load_scene(source, file_type=kind, process=False, skip_materials=True)
+            source = file if kind == "gltf" else io.BytesIO(geometry_only(content) if kind == "dae" else content)
+            strict = {"ignore_broken": False} if kind == "dae" else {}
+            scene = trimesh.load_scene(source, file_type=kind, process=False, skip_materials=True, **strict)
             mesh = (scene.convert_units("meters") if kind == "dae" and scene.units else scene).to_mesh()
             vertices, faces = np.asarray(mesh.vertices, float), np.asarray(mesh.faces)
     except Exception as error:  # trimesh's readers raise whatever their parsers do
