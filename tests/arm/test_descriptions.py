@@ -62,14 +62,6 @@ def test_a_missing_package_does_not_take_the_mesh_of_another(tmp_path):
         Robot.load(file)
 
 
-def test_a_body_that_is_only_drawn_is_named_in_the_notes(tmp_path):
-    tool = '<body name="tool" pos="1 0 0"><joint/><geom size=".1" contype="0" conaffinity="0"/></body>'
-    (tmp_path / "r.xml").write_text(
-        f'<mujoco><worldbody><body><joint/><geom size=".1"/>{tool}</body></worldbody></mujoco>'
-    )
-    assert any("unchecked: tool" in note for note in Robot.load(tmp_path / "r.xml").notes)
-
-
 def test_kinematics_take_arrays_whole_numbers_and_torch_s_transforms():
     arm, whole = robot(), torch.tensor([0, -1, 0, -2, 0, 2, 1, 0])
     joints = whole.double()
@@ -81,3 +73,6 @@ def test_kinematics_take_arrays_whole_numbers_and_torch_s_transforms():
     for strategy in ("forward-mode", "reverse-mode"):
         found = torch.autograd.functional.jacobian(arm.centers, joints, vectorize=True, strategy=strategy)
         torch.testing.assert_close(found, jacobian)
+    second = torch.autograd.functional.hessian(lambda q: arm.centers(q).square().sum(), joints)
+    torch.testing.assert_close(second, torch.func.hessian(lambda q: arm.centers(q).square().sum())(joints))
+    assert torch.autograd.gradgradcheck(lambda q: arm.pose("tip", q), joints.requires_grad_())

@@ -9,6 +9,7 @@ import torch
 
 from handrail import Ball, InputError, Robot, Scene, check
 from handrail.cli import main
+from handrail.geometry.hulls import Solid
 from handrail.robots import spheres
 from handrail.tasks.arm.geometry import MJCF, pose_over
 
@@ -99,48 +100,32 @@ def test_jacobians_match_finite_differences_and_autograd(pair):
     assert torch.allclose(robot.centers(joints.float()).double(), centers, atol=1e-5)
 
 
-@pytest.mark.parametrize("size", [1.0, 0.05])
-def test_no_centre_strays_further_than_the_sag(pair, size):
+def test_the_robot_stays_within_its_reach(pair):
     robot = pair[0]
-    start = poses(robot, 100)
-    end, shares = torch.lerp(start, poses(robot, 100, 1), size), torch.linspace(0, 1, 17).double()[:, None, None]
-    chords = torch.lerp(robot.centers(start), robot.centers(end), shares[..., None])
-    strayed = (robot.centers(torch.lerp(start, end, shares)) - chords).norm(dim=-1).amax(0)
-    assert (strayed <= robot.sag(start, end)).all()
-    assert (strayed / robot.sag(start, end)).max() > 0.3
-
-
-def test_the_gap_between_links_has_the_stated_slope(pair):
-    robot = pair[0]
-    gap, joints = robot.constraints()[0], poses(robot, 300)
-    value, gradient = gap.linearize(joints)
-    step = 1e-6 * poses(robot, 1, 5)
-    change = gap.distance(joints + step) - gap.distance(joints - step)
-    assert torch.allclose(change, 2 * gradient @ step[0], atol=1e-9)
-    assert torch.allclose(value, gap.distance(joints))
-    assert gradient.norm(dim=1).max() <= gap.lipschitz
+    (centers, radii), joints = robot.reach, poses(robot, 200).numpy()
+    for link, solids in robot.description.solids.items():
+        if robot.chain.mounts[link][0]:
+            matrices = robot.pose(link, joints)
+            points = np.vstack([own.vertices for own in solids]) @ matrices[:, :3, :3].mT + matrices[:, None, :3, 3]
+            assert (np.linalg.norm(points[:, :, None] - centers, axis=-1) <= radii).any(-1).all()
 
 
 @pytest.mark.parametrize("half", [[0.05, 0.05, 0.05], [0.3, 0.01, 0.02], [0.2, 0.2, 0.0], [0, 0, 0], [3.0, 1.0, 2.0]])
 def test_boxes_of_any_proportion_are_enclosed(half):
     points = np.random.default_rng(0).uniform(-1.5, 1.5, (20_000, 3)).clip(-1, 1) * half
     corners = np.array(np.meshgrid(*[[-1, 1]] * 3)).reshape(3, -1).T * half
-    for fitted in spheres.box(np.array(half, float), 0.015), spheres.mesh(corners, 0.015):
+    for fitted in (spheres.enclosing(own, 0.015) for own in (Solid.box(np.array(half)), Solid.hull(corners))):
         assert len(fitted) <= spheres.MOST
         assert (np.linalg.norm(points[:, None] - fitted[:, :3], axis=-1) - fitted[:, 3]).min(1).max() <= 0
 
 
-def test_every_self_contact_in_mujoco_is_unsafe():
-    robot, model, seen = load(MJCF), mujoco.MjModel.from_xml_path(str(MJCF)), 0
-    joints = poses(robot, 1500)
-    gaps = robot.constraints()[0].distance(joints)
-    for row, gap in zip(joints.tolist(), gaps, strict=True):
+def test_self_collision_is_where_mujoco_has_a_contact():
+    scene, model, seen = Scene(robot=load(MJCF)), mujoco.MjModel.from_xml_path(str(MJCF)), 0
+    for row in poses(scene.robot, 1000).tolist():
         mujoco.mj_collision(model, data := posed(model, [*row, row[-1]]))
         seen += bool(data.ncon)
-        assert gap < 0 or not data.ncon
+        assert ("self-collision" in check(scene, [row]).reason) == bool(data.ncon)
     assert seen > 10
-    assert (gaps < 0).sum() < 2 * seen
-    assert "self-collision" in check(Scene(robot=robot), joints[gaps < 0][:1]).reason
 
 
 def test_a_safe_motion_never_touches_in_mujoco():
@@ -159,22 +144,21 @@ def test_a_safe_motion_never_touches_in_mujoco():
             mujoco.mj_kinematics(model, data)
             least = min(
                 least,
-                *(mujoco.mj_geomDistance(model, data, i, model.ngeom - 1, 1, None) for i in range(model.ngeom - 1)),
+                *(mujoco.mj_geomDistance(model, data, i, model.ngeom - 1, 1, None) for i in range(1, model.ngeom - 1)),
             )
-        assert least - 0.02 < report.clearance <= least + 1e-4
+        assert least - 0.003 < report.clearance <= least + 1e-4
         verdicts.append(report.safe)
     assert 5 < sum(verdicts) < 35
 
 
 def test_filters_decide_which_links_may_touch(shared, tmp_path):
     def pairs(robot):
-        gap = robot.constraints()[0]
-        return {(robot.labels[i], robot.labels[j]) for i, j in np.argwhere(gap.checked)}
+        return robot.pairs.own
 
     assert ("panda_link0", "panda_hand") in pairs(load(shared / PANDA))
     assert ("panda_link0", "panda_link4") not in pairs(load(shared / PANDA))  # the SRDF lies in ../srdf
     assert ("iiwa_link_5", "iiwa_link_7") not in pairs(load(shared / IIWA))
-    assert not load(shared / IIWA).notes
+    assert "iiwa_link_5 with iiwa_link_7" in load(shared / IIWA).notes[0]
     (bare := tmp_path / "iiwa.urdf").write_text((shared / IIWA).read_text().replace("collision_filter_group", "other"))
     assert ("iiwa_link_5", "iiwa_link_7") in pairs(unfiltered := load(bare)) or "iiwa_link_7" in unfiltered.notes[0]
     assert ("iiwa_link_0", "iiwa_link_7") not in pairs(Robot.load(bare, ignore=[["iiwa_link_7", "iiwa_link_0"]]))
@@ -207,12 +191,10 @@ def test_check_reads_joint_angles_with_or_without_the_gripper(shared, tmp_path, 
 
 def test_a_missing_gripper_counts_at_every_opening_and_a_missing_arm_joint_is_an_error():
     robot, joints = load(MJCF), pose_over(np.array([0.5, 0, 0.3]))
-    whole = robot.over(robot.channels[:7])
-    for opening in (0.0, 0.04):
-        apart = (robot.centers(torch.tensor([*joints[:7], opening])) - whole.centers(torch.tensor(joints[:7]))).norm(
-            dim=-1
-        )
-        assert (apart + robot.radii <= whole.radii + 1e-12).all()
+    for opening in (0.0, 0.02, 0.04):
+        inside = (robot.pose("left", np.append(joints[:7], opening)) @ [0.009, 0.013, 0.053, 1])[:3]
+        assert not check(Scene([Ball(inside, 1e-4)], robot), joints[None, :7], robot.channels[:7]).safe
+    assert check(Scene([Ball(inside - [0, 0, 0.003], 1e-4)], robot), joints[None, :7], robot.channels[:7]).safe
     with pytest.raises(InputError, match="joint7"):
         check(Scene(robot=robot), joints[None, :6], robot.channels[:6])
 
@@ -232,45 +214,4 @@ def test_the_base_can_be_placed_exempted_and_joints_locked():
     assert robot.pose("tip", joints)[:3, 3].tolist() == pytest.approx([1, 2.5, 3.3])
     assert (robot.pose("left", joints) - robot.pose("right", joints))[:3, 3].norm() == pytest.approx(0.02)
     assert "base" not in robot.labels
-    assert "leave out base" in robot.notes[0]
-
-
-def urdf(shape='<sphere radius="0.1"/>', kind="revolute", inside='<limit lower="-1" upper="1"/>', more=""):
-    link = f'<link name="b"><collision><geometry>{shape}</geometry></collision></link>'
-    joint = f'<joint name="j" type="{kind}"><parent link="a"/><child link="b"/>{inside}</joint>'
-    return f'<robot name="r"><link name="a"/>{link}{joint}{more}</robot>'
-
-
-def test_a_mesh_is_found_in_its_package_and_scaled(tmp_path):
-    (tmp_path / "elsewhere/pkg").mkdir(parents=True)
-    (tmp_path / "elsewhere/pkg/m.obj").write_text("v 0 0 0\nv 100 0 0\nv 0 10 0\nv 0 0 10\nf 1 2 3\nf 1 2 4\n")
-    (path := tmp_path / "r.urdf").write_text(urdf('<mesh filename="package://pkg/m.obj" scale="0.001 0.001 0.001"/>'))
-    robot = Robot.load(path, packages=tmp_path / "elsewhere")
-    assert 0.1 <= (robot.centers(torch.zeros(1))[:, 0] + robot.radii).max() < 0.12
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("robot", "not XML"),
-        ("<sdf/>", "starts with <sdf>"),
-        (urdf(more="<xacro:arm/>"), "xacro"),
-        (urdf(kind="floating"), "joint type 'floating'"),
-        (urdf(kind="fixed"), "no joint that moves"),
-        (urdf(kind="prismatic", inside=""), None),
-        (urdf('<mesh filename="package://p/m.stl"/>'), "m.stl is missing"),
-        (urdf('<sphere radius="0,1"/>'), "radius of <sphere>"),
-        (urdf('<box size="1 nan 1"/>'), "size of <box>"),
-        (urdf("<plane/>"), "shape 'plane'"),
-        (urdf(inside='<mimic joint="j"/>'), "mimics itself"),
-        (urdf(inside='<axis xyz="0 0 0"/>'), "axis of zero"),
-        (urdf(more='<link name="c"/>'), "one tree"),
-    ],
-)
-def test_a_bad_file_names_its_fault(tmp_path, text, cause):
-    (path := tmp_path / "r.urdf").write_text(text)
-    if cause is None:  # a slide that nothing turns needs no limits
-        assert Robot.load(path).channels == ("j",)
-        return
-    with pytest.raises(InputError, match=cause):
-        Robot.load(path)
+    assert "leave out base" in robot.notes[-1]

@@ -36,7 +36,7 @@ class Peer(ABC):
     joints: list[frozenset[str]]
     """For each shape, the joints that move it. A mimic's name includes that of its source."""
     pairs: list[tuple[int, int]]
-    """The shapes that must not meet: all but those on one body or on neighbouring ones, and those that a filter names."""
+    """The shapes that must not meet: all but those on one body or on neighbours, and those that a filter names."""
     homes: list[Pose]
     """The named poses in the robot's files."""
 
@@ -80,7 +80,7 @@ class MuJoCo(Peer):
         self._mujoco = mujoco = require("mujoco", "arm")
         spec = mujoco.MjSpec.from_file(str(path))
         probe = spec.worldbody.add_body(name="probe", mocap=True)
-        probe.add_geom(name="probe", size=[PROBE, 0, 0], contype=0, conaffinity=0)
+        probe.add_geom(name="probe", type=mujoco.mjtGeom.mjGEOM_SPHERE, size=[PROBE, 0, 0], contype=0, conaffinity=0)
         for body in spec.bodies:  # a mesh that never collides would get no hull
             for geom in body.geoms if not any(own.contype or own.conaffinity for own in body.geoms) else ():
                 geom.contype = DRAWN

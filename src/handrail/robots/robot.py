@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Array, Values, cast, like_input, real, to_numpy
+from handrail.arrays import Array, Values, cast, is_tensor, like_input, real, to_numpy
 from handrail.changes import ReadOnly, Watched
 from handrail.constraints import Constraint
 from handrail.errors import InputError
@@ -232,8 +232,10 @@ class Robot(Watched):
     def _located(self, points: Points, joints: Values, jacobian: bool = False) -> tuple[Values, Values]:
         if joints.shape[-1:] != (len(self.channels),):
             raise InputError(f"the robot has {len(self.channels)} joints, and the values have shape {[*joints.shape]}")
+        if is_tensor(joints):
+            return resolve_name("handrail.robots.tensors:Kinematics").apply(real(joints), points)
         flat, shape = to_numpy(joints).reshape(-1, len(self.channels)), (*joints.shape[:-1], len(points.bodies), 3)
-        if not (jacobian or getattr(joints, "requires_grad", False)):
+        if not jacobian:
             return cast(points.at(flat).reshape(shape), real(joints)), None
         places, rates = points.linearize(flat)
         return like_input(joints, places.reshape(shape), rates.reshape(*shape, len(self.channels)))

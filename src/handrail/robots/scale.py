@@ -25,6 +25,7 @@ WITHIN_REACH = 1.5
 """A slip is believed if the shape then lies within this many times the robot's reach."""
 LEAST_LIMIT = 15.0
 """A limit on a joint that is smaller than this may be meant as no limit."""
+PARKING = {0.0, 99.0, 100.0, 999.0, 1000.0}
 UNITS = {"millimetres": 1e-3, "centimetres": 1e-2}
 Named = list[tuple[str, Constraint]]
 
@@ -69,7 +70,9 @@ def _misfit(named: Named, centers: Array, radii: Array) -> InputError | None:
         if (region and slips.REMOTE < thinnest < 2000 * reach) or (own.track and thinnest >= far):
             return slips.in_millimetres(f"the size of {name}", thinnest)
         span = max(gap, longest)
-        remote = gap >= slips.REMOTE or (gap > reach and thinnest >= slips.BULKY and span >= far)
+        remote = (gap >= slips.REMOTE and not _is_parked(own)) or (
+            gap > reach and thinnest >= slips.BULKY and span >= far
+        )
         if not remote or own.track or span <= NEXT_IN_A_SITE * site:
             site = site if own.track else max(site, gap)
         elif cause := _cause(extent, centers, radii):
@@ -85,6 +88,11 @@ def _cause(extent: Extent, centers: Array, radii: Array) -> str | None:
             if (np.array([extent.gap(base * center, shape) for center in centers]) <= WITHIN_REACH * radii).any():
                 return f"lengths are in metres, and {whose} like {units}"
     return None
+
+
+def _is_parked(own: Constraint) -> bool:
+    """Whether a shape was put out of the way, at a place such as (100, 100, 100) or (0, 0, -1000)."""
+    return isinstance(own, Shape) and set(np.abs(own.center).tolist()) <= PARKING
 
 
 def _magnitude(own: Constraint) -> float:
