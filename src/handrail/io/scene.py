@@ -175,7 +175,9 @@ def _table(what: str, content: Any) -> dict[str, Any]:
     if not isinstance(content, Mapping):
         raise InputError(f"{what} must be a table of keys, not {content!r:.60}")
     table = _distinct([(str(key).strip().lower(), value) for key, value in content.items()])
-    return {k: v.strip().lower() if k in ("type", "keep") and isinstance(v, str) else v for k, v in table.items()}
+    return {
+        k: v.strip().lower() if k in ("type", "keep", "base") and isinstance(v, str) else v for k, v in table.items()
+    }
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

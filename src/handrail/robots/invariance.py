@@ -16,35 +16,45 @@ LEVEL = 1e-4
 """Heights that differ by less than this, in metres, count as the same."""
 POSES = 64
 """The poses in which a link must be above a face that has edges."""
+KEPT = 4096
+"""The most orientations of shapes that a robot remembers."""
 NEAR = 0.05
 """A face that has edges counts within this many metres beyond its margin. Further off, it binds nothing anyway."""
 
 
 class Level(NamedTuple):
-    """A link that keeps its height along a direction, and its lowest vertices (pose, vertex, 3) with their radius."""
+    """A link that keeps its `height` along a `normal`, and its lowest vertices (pose, vertex, 3)."""
 
     link: str
+    normal: Array
+    height: float
     lowest: Array
-    radius: float
 
 
 def keeps_its_distance(robot: Robot, shape: Convex, margin: float) -> set[str]:
     """The links that stay at one distance from a flat face of a shape, without entering it."""
     if shape.kind not in (BOX, CYLINDER, PLANE) or shape.radius or shape.contains:
         return set()
-    found, (turning, sliding) = set(), _freedoms(robot)[1:]
-    upright = (np.abs(shape.pose[:3] @ turning) >= 1 - PARALLEL**2).any(1) | (
-        np.abs(shape.pose[:3] @ sliding) <= PARALLEL
-    ).any(1)
-    for face in np.flatnonzero(upright).tolist():
-        for side in () if shape.kind != BOX and face != 2 else (1,) if shape.kind == PLANE else (1, -1):
-            for level in _levels(robot, normal := side * shape.pose[face]):
-                gap = (level.lowest[0, 0] - shape.pose[3]) @ normal - shape.size[face] - level.radius
-                if gap >= -LEVEL and (
-                    shape.kind == PLANE or (gap < margin + NEAR and _is_over(shape, face, level.lowest))
-                ):
-                    found.add(level.link)
+    found = set()
+    for face, level in _facing(robot, shape.kind, shape.pose[:3]):
+        gap = level.height - shape.pose[3] @ level.normal - shape.size[face]
+        if gap >= -LEVEL and (shape.kind == PLANE or (gap < margin + NEAR and _is_over(shape, face, level.lowest))):
+            found.add(level.link)
     return found
+
+
+def _facing(robot: Robot, kind: int, axes: Array) -> list[tuple[int, Level]]:
+    """For a shape with these `axes` (3, 3): each link that keeps its height over a face, with that face's axis."""
+    known = vars(robot).setdefault("_facing", {})
+    if (key := (kind, axes.tobytes())) not in known:
+        if len(known) >= KEPT:
+            known.clear()
+        turning, sliding = (np.abs(axes @ own) for own in _freedoms(robot)[1:])
+        upright = (turning >= 1 - PARALLEL**2).any(1) | (sliding <= PARALLEL).any(1)
+        faces = [face for face in np.flatnonzero(upright).tolist() if kind == BOX or face == 2]
+        sides = (1,) if kind == PLANE else (1, -1)
+        known[key] = [(face, own) for face in faces for side in sides for own in _levels(robot, side * axes[face])]
+    return known[key]
 
 
 def _is_over(shape: Convex, face: int, points: Array) -> bool:
@@ -80,6 +90,8 @@ def _levels(robot: Robot, normal: Array) -> list[Level]:
     """The links that only turn about a unit `normal` and slide across it. They are found once for each."""
     known = vars(robot).setdefault("_levels", {})
     if (key := tuple(normal.round(12).tolist())) not in known:
+        if len(known) >= KEPT:
+            known.clear()
         known[key] = levels = []
         for link, (hinges, slides) in _freedoms(robot)[0].items():
             if max(np.abs(np.cross(hinges, normal)).max(initial=0), np.abs(slides @ normal).max(initial=0)) <= PARALLEL:
@@ -89,6 +101,7 @@ def _levels(robot: Robot, normal: Array) -> list[Level]:
                 corners = Points(robot.chain, [link] * 4, np.eye(4, 3, -1)).at(robot.chain.random(POSES))
                 origins, axes = corners[:, :1], corners[:, 1:] - corners[:, :1]
                 heights = vertices @ axes[0] @ normal - radii
-                lowest = np.argsort(heights)[: np.count_nonzero(heights <= heights.min() + LEVEL)]
-                levels.append(Level(link, origins + vertices[lowest] @ axes, radii[lowest[0]]))
+                lowest = heights <= heights.min() + LEVEL
+                height = float(origins[0, 0] @ normal + heights.min())
+                levels.append(Level(link, normal, height, origins + vertices[lowest] @ axes))
     return known[key]
