@@ -199,3 +199,9 @@ def test_a_report_lists_the_pairs_that_an_srdf_leaves_out(tmp_path):
         write(tmp_path, tags, "r.srdf")
         report = alone(load(tmp_path, body), [[0, 3]])
         assert report.safe == safe == ("leaves out: a with c." in str(report))
+
+
+def test_a_base_that_only_the_srdf_moves_is_noted(tmp_path):
+    write(tmp_path, '<virtual_joint name="odom" type="planar" parent_frame="map" child_link="base"/>', "r.srdf")
+    assert "set base" in load(tmp_path, bar()).notes[0]
+    assert not load(tmp_path, bar(), base="planar").notes

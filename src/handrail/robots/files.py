@@ -1,8 +1,7 @@
 """A scene's `[robot]` table, or its `[[robot]]` tables."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from handrail.robots import slips
 from handrail.robots.combining import prefixed
 from handrail.robots.compound import expand
 from handrail.robots.description import HELD, WORLD, Array, Description, Joint, transform
-from handrail.robots.elements import MACRO, content, parse
+from handrail.robots.elements import MACRO, content, naming, parse
 from handrail.robots.limits import on_channels
 from handrail.robots.mjcf import read_mjcf
 from handrail.robots.packages import Packages
@@ -79,7 +78,7 @@ def read_robot(
     pose[:3, :3] = rotation(rpy, xyzw)
     exempt = validate.names("exempt", exempt) if exempt else ()
     path, folder = Path(urdf or mjcf or ""), packages and Path(packages)
-    with _naming(path):
+    with naming(path):
         if urdf:
             description = read_urdf(read_xml(path, found := Packages(path, folder), args or {}), found, exempt)
         elif args:
@@ -90,9 +89,13 @@ def read_robot(
         slips.refuse_oversized(description)
         description = on_channels(_limited(_mounted(description, pose, base), max_speed))
     if filters := Path(srdf) if srdf else srdf_beside(path):
-        with _naming(filters):
+        with naming(filters):
             root = read_xml(filters, Packages(filters, folder), args or {}, strict=False)
             description = replace(description, ignored=description.ignored | allowed_pairs(root, description.solids))
+        moves = any(own.get("type") != "fixed" for own in root.findall("virtual_joint"))
+        if moves and not any(joint.whole for joint in description.joints):
+            note = f"The base is taken to stand still, though {filters.name} lets it move. If it moves, set base."
+            description = replace(description, notes=(*description.notes, note))
     values = _values("locked", locked or {})
     for name, joint in description.free.items():
         slips.refuse_degrees(f"locked of {name}", [values[name]] if name in values and joint.continuous else [])
@@ -121,16 +124,6 @@ def combine_tables(robots: Sequence[Robot], tables: Sequence[Mapping[str, Any]])
     ]
     margin = max(validate.number("margin", table.get("margin", 0.0), 0) for table in tables)
     return Robot.combine(robots, margin).ignoring(pairs)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def read_xml(path: Path, packages: Packages, args: Mapping[str, Any], strict: bool = True) -> Element:

@@ -1,13 +1,12 @@
 """URDF files."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from handrail.errors import InputError, unknown
 from handrail.robots.description import Description, Joint, limit_size
-from handrail.robots.elements import refuse_misspellings, text
+from handrail.robots.elements import naming, refuse_misspellings, text
 from handrail.robots.packages import IN_PACKAGE, Packages
 from handrail.robots.srdf import allowed_pairs
 from handrail.robots.urdf_joints import controlled, read_joint
@@ -45,7 +44,7 @@ def read_urdf(robot: Element, packages: Packages, exempt: Collection[str] = ()) 
     for name, own in parts.items():
         drawn = bool(own) and own[0].tag == "visual"
         try:
-            with _naming(name):
+            with naming(name):
                 refuse_misspellings(links[name], ("collision", "visual"))
                 solids[name] = tuple(read_solid(part, packages, subfolder) for part in own)
         except InputError as error:
@@ -61,7 +60,7 @@ def read_urdf(robot: Element, packages: Packages, exempt: Collection[str] = ()) 
 def _tree(robot: Element, links: Collection[str], version: str) -> Description:
     joints: list[Joint] = []
     for element in robot.findall("joint"):
-        with _naming(text(element, "name")):
+        with naming(text(element, "name")):
             joints += read_joint(element, version)
         for name in (text(end, "link") for end in element if end.tag in ("parent", "child")):
             if name not in links and name != "world":
@@ -96,11 +95,3 @@ def _refuse_strays(robot: Element) -> None:
                 raise InputError(
                     f"{text(owner, 'name')}: <{stray.rpartition('/')[2]}> stands where it would be skipped"
                 )
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
