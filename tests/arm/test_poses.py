@@ -54,7 +54,7 @@ def test_the_elbow_avoids_what_the_hand_never_nears():
     (joints, poses), scene = sweep(), Scene([Ball([0.2, 0, 0.7], 0.05)], robot())
     assert check(scene, joints).link in ("link3", "link4")
     assert not check(scene, joints).safe
-    motion = (guard := PoseGuard(scene, "tip", "xyzw"))(poses, joints[0])
+    motion = (guard := PoseGuard(scene, "tip", "xyzw", tracking="exact"))(poses, joints[0])
     assert guard.guard.report.outcome == "corrected"
     assert check(scene, np.vstack([joints[0], motion.joints[0]])).safe
     assert tips(motion.joints[0].numpy()) == pytest.approx(motion.poses[0, :, :3].numpy(), abs=1e-3)
@@ -66,6 +66,7 @@ def test_a_pose_out_of_reach_is_reported_and_nan_holds():
     motion = guard(torch.tensor([[[2.0, 0, 0.3]]]), joints[0])
     assert guard.guard.report.outcome == "corrected"
     assert motion.poses[0, 0, 0] < 1
+    guard.guard.reset()
     assert guard(torch.full((1, 2, 3), torch.nan), joints[0]).joints[0].numpy() == pytest.approx(joints[[0, 0]])
     assert guard.guard.report.outcome == "hold"
     with pytest.raises(InputError, match="columns"):

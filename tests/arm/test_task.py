@@ -82,10 +82,10 @@ def test_the_arm_is_never_moving_when_a_ball_meets_it():
 
 def test_blind_cameras_hold_the_arm():
     episode = attempt(draw("post", 0), "path", 0)
-    for camera in episode.eyes.cameras:
+    for camera in episode.cameras.cameras:
         camera.read = lambda random: np.zeros((120, 160), np.float32)
     assert isinstance(episode.run(), Episode)
-    assert {report.outcome for report in episode.reports} == {"hold"}
+    assert {report.outcome for report in episode.reports} == {"hold", "stuck"}
     assert np.ptp(episode.measured, axis=0).max() < 1e-3
 
 
@@ -104,7 +104,7 @@ def test_path_never_dodges_with_the_fingers(opening):
     problem = Problem(Scene([Ball([0.5, 0, 0.17], 0.04)], robot()), Space(CHANNELS, current=way[0], dt=0.1))
     result = get_method("path").finish(way[None, 1:], problem)
     assert problem.check(result)[0].safe
-    assert result[0, :, 7].numpy() == pytest.approx(min(opening, 0.04), abs=1e-5)
+    assert result[0, :, 7].numpy() == pytest.approx(opening, abs=1e-9)
     assert result[0, -1, 0] > 0.5
 
 

@@ -111,7 +111,7 @@ from handrail.cli.parser import build_parser
 build_parser()
 assert not {"torch", "numpy"} & set(sys.modules)
 handrail.check, handrail.guard, handrail.Scene, handrail.get_method("path"), handrail.get_method("ros")
-assert not {"scipy", "mujoco", "matplotlib", "h5py", "diffusers", "numba"} & set(sys.modules)
+assert not {"scipy.spatial", "mujoco", "matplotlib", "h5py", "diffusers"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

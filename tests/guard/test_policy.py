@@ -69,19 +69,20 @@ def test_it_is_idle_with_nothing_near_and_can_be_copied_and_removed():
         handrail.guard(policy, far(), XY)
     twin = copy.deepcopy(policy)
     twin.guard.scene = wall(200)
+    twin.guard.reset()
     policy.guard.remove()
     assert vars(policy) == before and "forward" not in vars(policy.model)
     assert twin.predict_action(OBSERVED)["action"][..., 0].max() <= 200
 
 
 def test_clipping_after_the_last_step_is_caught():
-    policy = handrail.guard(Policy(), ball(CENTER, SIZE), XY)
+    policy = handrail.guard(Policy(), ball(CENTER, SIZE), XY, tracking="exact")
     policy.limit = 280
     with pytest.raises(handrail.UnsafeError, match="give clip="):
         policy.predict_action(OBSERVED)
     policy.guard.remove()
     handrail.guard(policy, ball(CENTER, SIZE), XY, clip=([0, 232], [512, 280]))
-    assert gap(policy.predict_action(OBSERVED)["action"][0], CENTER, SIZE) >= 0 and policy.guard.report.fell_back
+    assert gap(policy.predict_action(OBSERVED)["action"][0], CENTER, SIZE) >= 0 and policy.guard.report.safe
 
 
 def test_a_policy_with_only_a_scheduler_needs_its_normaliser():
@@ -111,5 +112,5 @@ def test_the_position_is_read_before_the_policy_can_change_it():
             return super().predict_action(obs)
 
     policy = handrail.guard(InPlace(), handrail.Scene([handrail.Ball([90, 266], 1)]), XY)
-    with pytest.raises(handrail.UnsafeError, match="x = 90, y = 266"):
-        policy.predict_action(obs={"agent_pos": OBSERVED["agent_pos"].numpy().copy()})
+    policy.predict_action(obs={"agent_pos": OBSERVED["agent_pos"].numpy().copy()})
+    assert not policy.guard.report.safe and "x = 90, y = 266" in str(policy.guard.report)

@@ -30,6 +30,7 @@ def test_every_method_is_idle_with_nothing_near_and_safe_otherwise(kind, method)
     assert torch.equal(denoise(scheduler), denoise(make(*kind)))
     assert scheduler.guard.report.outcome == "passed"
     scheduler.guard.scene = ball()
+    scheduler.guard.reset()
     assert gap(denoise(scheduler)[0], start=START) >= 0
     assert scheduler.guard.report.safe and scheduler.guard.report.outcome != "passed"
 
@@ -68,7 +69,11 @@ def test_it_stands_in_for_the_scheduler():
     assert inspect.signature(scheduler.step) == inspect.signature(inner.step)
     scheduler.set_timesteps(1)
     arguments = {"model_output": output(inner, LINE[None], 0), "timestep": 0, "sample": LINE[None]}
-    pair, named = scheduler.step(**arguments, return_dict=False), scheduler.step(**arguments)
+    pair = scheduler.step(**arguments, return_dict=False)
+    scheduler.guard.reset()
+    named = scheduler.step(**arguments)
+    scheduler.guard.reset()
+    assert torch.equal(named.pred_original_sample, named.prev_sample) and torch.equal(*pair)
     assert type(pair) is tuple and len(pair) == 2 and gap(pair[0][0]) >= 0
     assert torch.equal(pair[0], named.prev_sample) and torch.equal(pair[0], named["prev_sample"])
     twin = copy.deepcopy(scheduler)
@@ -132,7 +137,7 @@ def test_another_scheduler_is_refused_by_name(name):
         ({"clip": (1, 0)}, "clip"),
         ({"pinned": [[True, False]]}, "pinned"),
         ({"scene": [ball(), ball()]}, "2 scenes for a batch of 1"),
-        ({"scene": ball(velocity=[1, 0]), "dt": 0.1, "current": START}, "set the guard's time"),
+        ({"scene": ball(velocity=[1, 0]), "dt": 0.1, "current": START}, "give the time"),
     ],
 )
 def test_mistakes_name_their_cause(options, cause):

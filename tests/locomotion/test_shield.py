@@ -103,7 +103,8 @@ def test_a_thin_obstacle_between_rows_is_seen():
 
 def test_what_cannot_be_proved_is_not_safe():
     assert not roofed(5.0)(torch.tensor([math.nan, 0.0]), burn(10)).report.safe
-    assert not roofed(5.0)(REST, burn(math.nan)).report.safe
+    stopped = roofed(5.0)(REST, burn(math.nan))
+    assert stopped.report.outcome == "hold" and not stopped.actions.any()
     assert roofed(5.0)(REST, torch.stack([burn(math.nan), burn(20)])).source == "other"
     unbounded = Scene([Function(lambda p: 5 - p[..., 0], on=["z"])])
     assert "Lipschitz" in Shield(unbounded, Rocket())(REST, burn(20)).report.reason

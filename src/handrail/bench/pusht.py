@@ -33,13 +33,13 @@ def survey(model: str | None, seeds: list[int]) -> Centers:
 
 
 def measure(model: str | None, seeds: list[int], centers: Centers, method: str) -> list[dict[str, Any]]:
-    """What happens in each episode. The clearance is that of the simulator's pusher, with no margin."""
+    """What happens in each episode. The clearance is that of the simulator's pusher."""
     episodes = [Episode(seed) for seed in seeds]
     scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
     play(episodes, pilot := PolicyRunner(model, None if method == "none" else scenes, method))
     results = []
     for episode, own in zip(episodes, centers, strict=True):
-        verdict = check(zones.scene(own, margin=0.0), episode.trace, PUSHER.actions)
+        verdict = check(zones.scene(own), episode.trace, PUSHER.actions)
         results.append(
             {
                 "coverage": episode.coverage,

@@ -35,7 +35,7 @@ def _mujoco(joints: Array, slopes: bool) -> tuple[Array, Array]:
     """The same spheres by MuJoCo's kinematics. It is asked for one Jacobian a link, and numpy does the rest at once."""
     mujoco, (model, data), arm = require("mujoco", "arm"), bare(), robot()
     links = [model.body(label).id for label in arm.labels]
-    local = np.vstack([own[:, :3] for link, own in arm.description.spheres.items() if link in arm.labels])
+    local = np.vstack([own[:, :3] for link, own in arm.spheres.items() if link in arm.labels])
     origins, turns = np.empty((len(joints), model.nbody, 3)), np.empty((len(joints), model.nbody, 9))
     twists = np.empty((len(joints) * slopes, model.nbody, 2, 3, model.nv))
     for i, row in enumerate(np.hstack([joints, joints[:, -1:]])):

@@ -61,7 +61,8 @@ def rows(quick: bool) -> list[Row]:
 def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any) -> Row:
     """Each call has a new obstacle, which lies on the path about one time in four."""
     guarded, plain = (
-        guard(network, Scene(), ["x", "y"], prediction="flow", steps=STEPS, current=START, **options) for _ in "ab"
+        guard(network, Scene(), ["x", "y"], prediction="flow", steps=STEPS, current=START, tracking="exact", **options)
+        for _ in "ab"
     )
     plain.guard.remove()
     random, spent, flags = np.random.default_rng(0), np.full((calls, 2), np.nan), np.zeros((calls, 3), bool)
@@ -70,6 +71,7 @@ def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any)
         if call == calls // 10:
             before = _memory()
         guarded.guard.scene = Scene([Ball(random.uniform(-0.6, 0.6, 2), 0.15)])
+        guarded.guard.reset()
         noise = torch.randn(1, ROWS, 2)
         for column, sampler in enumerate((guarded, plain) if call % 10 == 0 and not options else (guarded,)):
             start = perf_counter()
@@ -109,13 +111,19 @@ def sizes(quick: bool) -> list[Row]:
             across, up = np.broadcast_arrays(1.8 * share - 0.9, ends[0] + share * (ends[1] - ends[0]))
             line = torch.from_numpy(np.dstack([across, up]))
             guarded, plain = (
-                guard(_towards, scene, ["x", "y"], prediction="flow", steps=STEPS, current=line[:, 0]) for _ in "ab"
+                guard(_towards, scene, ["x", "y"], prediction="flow", steps=STEPS, current=line[:, 0], tracking="exact")
+                for _ in "ab"
             )
             plain.guard.remove()
-            own, unguarded = (seconds(sampler, torch.zeros_like(line), line) for sampler in (guarded, plain))
+            own, unguarded = (seconds(_anew, sampler, line) for sampler in (guarded, plain))
             row[f"added if {name}, ms"] = 1e3 * (own - unguarded)
         table.append(row | {"corrected": percent([report.outcome == "corrected" for report in guarded.guard.reports])})
     return table
+
+
+def _anew(sampler: Any, line: Tensor) -> Tensor:
+    sampler.guard.reset()
+    return sampler(torch.zeros_like(line), line)
 
 
 def _towards(sample: Tensor, time: Tensor, line: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ def run(options: Namespace) -> int:
         except InputError as error:
             status = complain(error)
             continue
-        print(json.dumps({"file": str(path), **report.to_dict()}) if options.json else f"{path}: {report}")
+        print(json.dumps({"file": str(path), **report.to_dict()}) if options.json else f"{path}: {report.headline}")
         status = max(status, int(not report.safe))
         notes |= dict.fromkeys(report.notes)
     for note in () if options.json else notes:

@@ -135,7 +135,9 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
         spare = (MOVING[1] - MOVING[0]) * min(above, below)
         spare += (_standing(channel, uncertain, 1) - _standing(channel, uncertain, 0)) * learns
         bounds[ALLOWANCE, node, index] = (high - low) / 2 + least
-        bounds[RESERVE, node, index] = (high - low) / 2 + least + spare * min(ticks[node] * bank.tick / REACTION, 1.0) ** 2
+        bounds[RESERVE, node, index] = (
+            (high - low) / 2 + least + spare * min(ticks[node] * bank.tick / REACTION, 1.0) ** 2
+        )
     offset, uncertain = offset_at(channel, channel.load)
     bounds[CENTER, -1, index] = channel.command + offset * learns
     for tier in range(2):

@@ -62,7 +62,9 @@ def _step(start: Array, end: Array, places: Array) -> tuple[float, float]:
 
 
 @compiled
-def longest_steps(candidates: Array, origins: Array, places: Array, together: float, each: float) -> tuple[Steps, Steps]:
+def longest_steps(
+    candidates: Array, origins: Array, places: Array, together: float, each: float
+) -> tuple[Steps, Steps]:
     """The policy's longest steps so far, once `candidates` (candidate, row, channel) count too.
 
     Args:

@@ -158,6 +158,7 @@ class RolloutPlant(Plant):
             for order, trial in enumerate(trials):
                 if trial.verdict.passed or request.keep_unsafe:
                     index = int(usable[order + 1]) if source == "other" else index
+                    source = "other" if source == "kept" and index else source
                     return self._decision(state, request, trial, source, tried[0], index)
         return self._decision(state, request, max(tried, key=lambda trial: trial.margin), "none", tried[0], index)
 

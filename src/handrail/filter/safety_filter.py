@@ -136,8 +136,12 @@ class SafetyFilter:
         if time is None and state.given_time is None and plant.binding.moving:
             raise InputError(f"{plant.binding.moving} moves: give the time, to say what time it is in the scene")
         if time is not None and state.given_time is not None and time < state.given_time:
-            raise InputError(f"the time went back from {state.given_time:g} to {time:g}: for a new episode, call reset()")
-        unmoved = position is None or (state.position is not None and np.array_equal(position, state.position[: len(position)]))
+            raise InputError(
+                f"the time went back from {state.given_time:g} to {time:g}: for a new episode, call reset()"
+            )
+        unmoved = position is None or (
+            state.position is not None and np.array_equal(position, state.position[: len(position)])
+        )
         if not count and unmoved and state.history is not None and time in (None, state.given_time):
             return
         state.time += count * plant.dt

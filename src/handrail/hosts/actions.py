@@ -1,6 +1,6 @@
 """From a batch of samples to the commands that a safety filter reads, and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -34,11 +34,9 @@ class ActionFormat:
         """Physical actions within the `clip`."""
         return actions if self.clip is None else actions.clamp(*(end.to(actions) for end in self.clip))
 
-    def commands(self, sample: Tensor, members: slice = slice(None)) -> Array:
+    def commands(self, sample: Tensor) -> Array:
         """(member, row, column), up to the sample's last row."""
-        alone = self.units.separable
-        actions = self.actions(sample[members]) if alone else self.actions(sample)[members]
-        return self.absolute(to_numpy(actions)[:, self.window.start :], members)
+        return self.absolute(to_numpy(self.actions(sample))[:, self.window.start :])
 
     def absolute(self, actions: Array, members: slice = slice(None)) -> Array:
         """The commands that physical `actions` (member, row, column) stand for."""
@@ -61,7 +59,9 @@ class ActionFormat:
         _, offset, inverse = (
             (part[member % len(part)] if part.ndim == 3 else part) for part in self.units.normalizer.like(actions)
         )
-        offset, inverse = (part[self.window] if part.ndim == 2 and len(part) > 1 else part for part in (offset, inverse))
+        offset, inverse = (
+            part[self.window] if part.ndim == 2 and len(part) > 1 else part for part in (offset, inverse)
+        )
         return np.where(change == 0, np.nan, (actions - offset) * inverse)
 
     def overwritten(self, sample: Tensor, encoded: Array, pinned: Tensor | None) -> Tensor:
@@ -71,19 +71,37 @@ class ActionFormat:
         values = torch.from_numpy(new).to(sample)
         return torch.where(values.isnan() if pinned is None else values.isnan() | pinned, sample, values)
 
-    def received(self, sample: Tensor, member: int, offered: Array, pinned: Tensor | None, commands: Array) -> Array:
-        """The commands that the robot would get, if one member were rewritten to give `commands` (row, column).
+
+@dataclass
+class Rewriter:
+    """Rewrites one `member` of a `sample`, whose own commands are `offered`, to give other commands."""
+
+    form: ActionFormat
+    sample: Tensor
+    member: int
+    offered: Array
+    pinned: Tensor | None
+    _sources: dict[bytes, Array] = field(default_factory=dict)
+
+    def __call__(self, commands: Array) -> Array:
+        """The commands that the robot would get in place of `commands` (row, column), after rounding and clipping.
 
         Rows beyond the window are a stop or a look-ahead. They go along with its last row.
         """
-        count, own = len(self.rows(sample)), slice(member, member + 1)
-        if len(commands) < count:
+        form, sample, own = self.form, self.sample, slice(self.member, self.member + 1)
+        if len(commands) < (count := len(form.rows(sample))):
             return commands
-        rewritten = self.overwritten(sample[own], self.encoded(sample, member, offered, commands)[None], pinned)
-        if not self.units.separable:
-            rewritten = torch.cat([sample[:member], rewritten, sample[member + 1 :]])
-            actions = self.actions(rewritten)[own]
+        encoded = form.encoded(sample, self.member, self.offered, commands)
+        rewritten = form.overwritten(sample[own], encoded[None], self.pinned)
+        if form.units.separable:
+            actions = form.actions(rewritten)
         else:
-            actions = self.actions(rewritten)
-        got = self.absolute(to_numpy(actions)[:, self.window], own)[0]
+            actions = form.actions(torch.cat([sample[: own.start], rewritten, sample[own.stop :]]))[own]
+        got = form.absolute(to_numpy(actions)[:, form.window], own)[0]
+        self._sources[got.tobytes()] = encoded
         return got if len(commands) == count else np.vstack([got, commands[count:] - commands[count - 1] + got[-1]])
+
+    def encoded(self, actions: Array) -> Array:
+        """As `ActionFormat.encoded`. Where `actions` are a result of this, they come out again to the last bit."""
+        known = self._sources.get(actions.tobytes())
+        return self.form.encoded(self.sample, self.member, self.offered, actions) if known is None else known

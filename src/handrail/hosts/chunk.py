@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from handrail.backends import full_precision
 from handrail.errors import UnsafeError
 from handrail.filter.safety_filter import SafetyFilter
 from handrail.filter.state import Decision, Request
-from handrail.hosts.actions import ActionFormat
+from handrail.hosts.actions import ActionFormat, Rewriter
 from handrail.hosts.deadline import Abandoned
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
@@ -36,7 +36,13 @@ class Chunk:
     """A batch of samples shaped `like`, for robots that have just been observed. `like` holds any pinned values."""
 
     def __init__(
-        self, members: Members, method: Method, layout: SampleLayout, form: ActionFormat, like: Tensor, keep_unsafe: bool
+        self,
+        members: Members,
+        method: Method,
+        layout: SampleLayout,
+        form: ActionFormat,
+        like: Tensor,
+        keep_unsafe: bool,
     ) -> None:
         self.members, self.method, self.layout, self.form, self.keep_unsafe = members, method, layout, form, keep_unsafe
         self.like = self.last = like
@@ -91,23 +97,21 @@ class Chunk:
             with torch.no_grad(), full_precision():
                 parts = [self.method.finish(sample[rows], problem) for rows, problem in self.problems]
             sample = self._noting(sample, joined(parts, 0))
-        offered = self.form.commands(sample)
-        decisions = self.members.each(lambda member: self._decide(sample, member, offered[member]))
+        rewriters = self._rewriters(sample)
+        decisions = self.members.each(lambda member: self._decide(rewriters[member]))
         for decision, changed in zip(decisions, () if self._changed is None else self._changed.tolist(), strict=False):
             if changed and decision.fields["outcome"] == "passed":
                 decision.fields.update(outcome="corrected", cause="the method steered the sample")
-        sample = self._rewritten(sample, offered, decisions)
+        sample = self._rewritten(sample, rewriters, decisions)
         return Finished(given if sample is upright else self.layout.upright(sample), decisions)
 
     def hold(self, cause: str) -> Finished:
         """The same with no sample to start from: every member stops."""
         sample = self.layout.upright(self.like)
-        offered = self.form.commands(sample)
-        decisions = [
-            own.plant.stop(own.state, self._request(sample, member, offered[member]), cause)
-            for member, own in enumerate(self.filters)
-        ]
-        return Finished(self.layout.upright(self._rewritten(sample, offered, decisions)), decisions)
+        rewriters = self._rewriters(sample)
+        pairs = zip(self.filters, rewriters, strict=True)
+        decisions = [own.plant.stop(own.state, self._request(rewriter), cause) for own, rewriter in pairs]
+        return Finished(self.layout.upright(self._rewritten(sample, rewriters, decisions)), decisions)
 
     def judge(self, actions: Tensor | Array) -> list[Decision]:
         """The decisions that hand over physical `actions` (batch, row, column) as they are, safe or not."""
@@ -117,13 +121,16 @@ class Chunk:
             for own, rows in zip(self.filters, commands, strict=True)
         ]
 
-    def _request(self, sample: Tensor, member: int, offered: Array) -> Request:
-        received = partial(self.form.received, sample, member, offered, self.pinned)
-        corrects = self.method.corrects or self.members.rolls_out
-        return Request(offered[None], self.rows, received, self._fixed, corrects)
+    def _rewriters(self, sample: Tensor) -> list[Rewriter]:
+        offered = self.form.commands(sample)
+        return [Rewriter(self.form, sample, member, own, self.pinned) for member, own in enumerate(offered)]
 
-    def _decide(self, sample: Tensor, member: int, offered: Array) -> Decision:
-        guard, request = self.filters[member], self._request(sample, member, offered)
+    def _request(self, rewriter: Rewriter) -> Request:
+        corrects = self.method.corrects or self.members.rolls_out
+        return Request(rewriter.offered[None], self.rows, rewriter, self._fixed, corrects)
+
+    def _decide(self, rewriter: Rewriter) -> Decision:
+        guard, request = self.filters[rewriter.member], self._request(rewriter)
         unplaced = guard.state.history is None
         try:
             decision = guard.decide(request._replace(keep_unsafe=self.keep_unsafe and not request.correct))
@@ -152,18 +159,18 @@ class Chunk:
         if frozen or (self.form.kind == "absolute" and not torch.allclose(self.form.clipped(last), last)):
             raise UnsafeError(f"no safe sample ({cause}), and frozen or clipped actions leave no way to hold")
 
-    def _rewritten(self, sample: Tensor, offered: Array, decisions: list[Decision]) -> Tensor:
+    def _rewritten(self, sample: Tensor, rewriters: list[Rewriter], decisions: list[Decision]) -> Tensor:
         """The sample that gives the decisions' actions. It is `sample` itself if that does."""
         rows, encoded = self.rows, None
-        for member, decision in enumerate(decisions):
-            if not np.array_equal(decision.commands[:rows], offered[member, :rows]):
+        for member, (decision, rewriter) in enumerate(zip(decisions, rewriters, strict=True)):
+            if not np.array_equal(decision.commands[:rows], rewriter.offered[:rows]):
                 encoded = np.full((len(sample), rows, self.width), np.nan) if encoded is None else encoded
-                encoded[member] = self.form.encoded(sample, member, offered[member], decision.commands)
+                encoded[member] = rewriter.encoded(decision.commands[:rows])
         if encoded is None:
             return sample
         result = self.form.overwritten(sample, encoded, self.pinned)
         for member, (decision, got) in enumerate(zip(decisions, self.form.commands(result)[:, :rows], strict=True)):
-            if not np.array_equal(decision.commands[:rows], got):  # rounding twice has moved them
+            if not np.array_equal(decision.commands[:rows], got):  # a normaliser that rounds otherwise in a batch
                 again = self.filters[member].decide(Request(got[None].copy(), rows, correct=False, keep_unsafe=True))
                 decisions[member] = restated(decision, again)
                 if decision.fields["safe"] and not again.fields["safe"] and not self.keep_unsafe:

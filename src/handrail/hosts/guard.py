@@ -129,11 +129,14 @@ class Guard:
         owner, chunk = _DRAWING.get() or (None, None)
         return chunk if owner is self else None
 
-    def reset(self) -> None:
-        """Start a new episode: the next chunk does not follow the last. What is known of the tracking stays."""
+    def reset(self, member: int | None = None) -> None:
+        """Start a new episode, for one `member` of the batch or for all. What is known of the tracking stays."""
+        if member is not None:
+            self.filters[validate.integer("member", member, 0, len(self.filters) - 1)].reset()
+            return
         self.reports, self.executed, self._read = [], None, {}
-        if self._members:
-            self._members.reset()
+        for own in self.filters:
+            own.reset()
 
     def scenes(self, batch: int) -> list[Scene]:
         """The scene of each member of a batch."""

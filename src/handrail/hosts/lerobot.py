@@ -153,7 +153,9 @@ class FlowHost(QueueHost):
 
         sample = self.guard.run(chunk, draw, start)
         passed = pinned is not None and all(report.outcome == "passed" for report in self.guard.reports)
-        return drawn[0] if passed and all(own.fields["safe"] for own in chunk.judge(chunk.actions(drawn[0]))) else sample
+        return (
+            drawn[0] if passed and all(own.fields["safe"] for own in chunk.judge(chunk.actions(drawn[0]))) else sample
+        )
 
     def denoise_step(self, *args: Any, x_t: Tensor, **kwargs: Any) -> Tensor:
         """The velocity whose Euler step lands where the method wants."""

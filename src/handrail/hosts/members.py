@@ -46,11 +46,6 @@ class Members:
         """Whether an episode has begun."""
         return any(own.state.history is not None for own in self.filters)
 
-    def reset(self) -> None:
-        """Start a new episode for every robot."""
-        for own in self.filters:
-            own.reset()
-
     def place(self, scenes: Sequence[Scene]) -> None:
         """Put each member in its scene. A batch of another size is other robots, in a new episode."""
         if len(scenes) != len(self.filters):
@@ -61,6 +56,7 @@ class Members:
 
     def observe(self, current: Array | None, measured: Array | None, executed: int | None, time: float | None) -> None:
         """Take in what has happened. `current` and `measured` are (member, column), or None if they are not known."""
+        under_way = self.under_way
         for member, own in enumerate(self.filters):
             position, now = None if measured is None else measured[member], time
             if position is not None and not self.rolls_out and own.plant.servo is None:
@@ -69,7 +65,7 @@ class Members:
                 # The time is then that of the first row, and the filter's is that of the command before.
                 started = own.state.given_time is not None
                 now = None if time is None and started else (time or 0.0) - own.plant.dt
-            own.observe(position, executed, now)
+            own.observe(position, executed if own.state.history is not None or not under_way else None, now)
         self.origins = np.full((len(self.filters), self.width), np.nan)
         for member, own in enumerate(self.filters):
             if own.state.history is not None:
@@ -92,11 +88,15 @@ class Members:
             now = self.filters[rows.start].state.time + (self.dt or 0.0) * (starts is None and not self.rolls_out)
             current = None if starts is None else torch.from_numpy(starts[rows])
             held = None if pinned is None else pinned[:, :count]
-            space = Space(self.channels, form.units.columns(count, rows), form.kind, current, held, form.window, self.dt, now)
+            space = Space(
+                self.channels, form.units.columns(count, rows), form.kind, current, held, form.window, self.dt, now
+            )
             try:
                 found.append((rows, Problem(scenes[rows.start], space)))
             except InputError as error:
                 if needed:
-                    raise InputError(f"this method steers predicted states, and the sample has none: {error}") from error
+                    raise InputError(
+                        f"this method steers predicted states, and the sample has none: {error}"
+                    ) from error
                 found.append((rows, Problem(Scene(), space)))
         return found

@@ -51,7 +51,9 @@ class Shield:
         rounds: the most rounds of correction.
     """
 
-    def __init__(self, scene: Scene | str | Path, dynamics: Dynamics, probes: int = PROBES, rounds: int = ROUNDS) -> None:
+    def __init__(
+        self, scene: Scene | str | Path, dynamics: Dynamics, probes: int = PROBES, rounds: int = ROUNDS
+    ) -> None:
         self.scene, self.dynamics = Scene.of(scene), dynamics
         self.probes = validate.integer("probes", probes, 1, 4096)
         self.rounds = validate.integer("rounds", rounds, 0, 1000)

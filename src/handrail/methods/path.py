@@ -54,9 +54,15 @@ class Path(Method):
         for index in unsafe:
             head, rows = paths[index, :lead].copy(), paths[index, lead:].copy()
             if np.isfinite(rows).all():
-                motion = MotionProblem(problem.checker, Layout(head, 0, space.start_time + lead * dt, dt), None, lead * RATCHET)
-                room = self.room or 0.01 * float(np.linalg.norm(np.ptp(rows[:, problem.columns], axis=0)))
-                shifts = shifts_at(problem.checker.binding, rows[0], problem.columns, roles.grippers)
+                motion = MotionProblem(
+                    problem.checker, Layout(head, 0, space.start_time + lead * dt, dt), None, lead * RATCHET
+                )
+                room = self.room or (
+                    0.001
+                    if problem.checker.binding.linkage
+                    else 0.01 * float(np.linalg.norm(np.ptp(rows[:, problem.columns], axis=0)))
+                )
+                shifts = shifts_at(problem.checker.binding, rows[0], roles.movable, roles.grippers)
                 if attempt := Corrector(motion, shifts, room or 0.01, fixed)(rows):
                     shift[index, space.first :] = attempt.commands - rows
         return space.shifted(sample, cast(shift, sample, torch.float64))

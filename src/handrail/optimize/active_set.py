@@ -143,7 +143,13 @@ def _most_violated(conditions: Conditions, commands: Table, suspect: float) -> t
 
 @helper
 def solve(
-    active: ActiveSet, conditions: Conditions, metric: Metric, reference: Table, tolerance: float, farthest: float, out: Table
+    active: ActiveSet,
+    conditions: Conditions,
+    metric: Metric,
+    reference: Table,
+    tolerance: float,
+    farthest: float,
+    out: Table,
 ) -> int:
     """Fill `out` with the flat commands nearest to `reference` that meet the conditions, and note each one's force.
 

@@ -10,12 +10,23 @@ from handrail.geometry.tables import Table
 from handrail.optimize.layout import Layout, command_row, is_derived
 
 CONDITION = np.dtype(
-    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8"), ("short", "f8")]
+    [
+        ("first", "i8"),
+        ("start", "i8"),
+        ("end", "i8"),
+        ("bound", "f8"),
+        ("softness", "f8"),
+        ("force", "f8"),
+        ("short", "f8"),
+    ]
 )
 """Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`, and
 `short` is by how much it was missed when it was last looked at."""
 HARD, SOFT = 1e-7, 2e-4
 """How far a condition on the commands, and one on the robot's response, gives way: as a share of how far it pushes."""
+STIFF = 1e-4
+"""A channel that moves under this share as readily as others, such as a gripper's, moves only for a margin on such
+channels alone. That aims at no clearance."""
 RINGING = -1
 """In a `Sensitivity`, the model that stands for an overshoot within one step."""
 
@@ -207,12 +218,17 @@ def _add_contacts(
         steepness = stiffness(gradient, mix)
         if contact.order or not (steepness > 0 or len(layout.stencil)):
             continue
+        stiff = steepness < STIFF * _dot(gradient[:-1], gradient) and not len(layout.stencil)
+        for channel in range(0 if stiff or len(layout.stencil) else len(mix)):
+            gradient[channel] *= _dot(mix[channel], mix[channel]) >= STIFF
         if sensitivity.ticks_per_row:
             own = _response_row(conditions, sensitivity, rows, contact.row, gradient)
         else:
             own = direct_row(conditions, layout, path, contact.row, 0, gradient)
         if own >= 0:
             aim = target * min(_sum_along(conditions, own, gradient), 1.0) if sensitivity.ticks_per_row else target
+            if stiff:
+                aim = contact.value if contact.value >= 0 else STIFF * target
             conditions.table[own].bound = apply_row(conditions, own, flat) + aim - contact.value
             conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
             longest = max(longest, (aim - contact.value) / np.sqrt(steepness) if steepness else 0.0)

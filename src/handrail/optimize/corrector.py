@@ -24,6 +24,8 @@ SLOWER = (0.5, 0.2, 0.06)
 """The shares of its speed at which a motion is tried again, if the robot may not follow it closely enough."""
 DEEP = 0.03
 """A robot's links are not corrected from deeper than this many metres, where their gradients mislead: it falls behind."""
+ARRIVED = 60.0
+"""A robot is where its policy wants it if it is within this many times the target clearance: 6 cm for an arm."""
 GAIN = 0.2
 """A correction must get this share of the target clearance nearer to the reference than staying still does."""
 SIDESTEP = 0.5
@@ -73,7 +75,12 @@ class Corrector:
             detours: whether to seek a way round what the commands run through, and not only to stop before it.
         """
         (paced,) = self._paced(reference, gently=True)
-        if paced is not reference and (attempt := self.problem.attempt(self.problem.with_stop(paced), reserve=True)).passed:
+        if paced is not reference:
+            paced = self._waiting(paced, paced, reference, self.shifts.mix.any(1) & ~self.movable)
+        if (
+            paced is not reference
+            and (attempt := self.problem.attempt(self.problem.with_stop(paced), reserve=True)).passed
+        ):
             return attempt
         useless = None
         for guess in self._guesses(paced, stalled, detours):
@@ -82,9 +89,21 @@ class Corrector:
                     return attempt
                 useless = attempt
             if useless:
-                stay = np.where(self.movable, self.problem.layout.head[-1], paced)
+                last = self.problem.layout.head[-1]
+                stay = np.where(self.movable, last, self._waiting(paced, last, paced, ~self.movable))
                 return still if (still := self.problem.attempt(self.problem.with_stop(stay))).passed else useless
         return None
+
+    def _waiting(self, commands: Array, reached: Array, wanted: Array, channels: Array) -> Array:
+        """`commands` with some `channels` kept as they were, wherever the robot has not `reached` what is `wanted`.
+
+        A gripper must not let go where its policy never meant it to.
+        """
+        if not channels.any():
+            return commands
+        near = np.linalg.norm((reached - wanted) @ self.shifts.units, axis=1) <= ARRIVED * self.target
+        rows = np.vstack([(self.problem.layout.head if len(self.problem.layout.head) else commands[:1])[-1], commands])
+        return np.where(channels, rows[np.maximum.accumulate(np.arange(1, len(rows)) * near)], commands)
 
     def _gains(self, attempt: Attempt, reference: Array) -> bool:
         """Whether it is nearer to the reference than staying still is. If not, a robot that presses comes to rest."""
@@ -157,7 +176,11 @@ class Corrector:
         if may_stop:  # press towards the obstacle from before it
             rows = np.vstack([start, paced])[np.minimum(np.arange(len(paced)), stretches[0].start) + len(start)]
             rows = rows if self.fixed is None else np.where(self.fixed, paced, rows)
-            wanted = np.where(self.movable, rows + (paced - rows) * (DEEP / depth if deep else 1), rows if crossed else paced)
+            wanted = np.where(
+                self.movable,
+                rows + (paced - rows) * (DEEP / depth if deep else 1),
+                self._waiting(paced, rows, paced, ~self.movable),
+            )
             yield Guess(wanted, rows, wanted, presses=True)
         elif crossed:
             yield Guess(paced, paced)

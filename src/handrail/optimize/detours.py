@@ -41,7 +41,9 @@ class Stretch(NamedTuple):
     crosses: bool
 
 
-def blocked_stretches(problem: MotionProblem, commands: Array, mix: Array, near: float, intrinsic: bool = True) -> list[Stretch]:
+def blocked_stretches(
+    problem: MotionProblem, commands: Array, mix: Array, near: float, intrinsic: bool = True
+) -> list[Stretch]:
     """The runs of points that are within `near` of a constraint. Runs with no room to come back between are one.
 
     Without `intrinsic`, a robot's own limits are left out.

@@ -166,7 +166,9 @@ class MotionProblem:
     def only_speeds(self) -> bool:
         """Whether going more slowly is enough to meet every limit on a rate."""
         rates = self.checker.rules[["order", "sign", "low"]].tolist()
-        return not len(self.layout.stencil) and all(not order or (order == 1 and sign > 0 >= low) for order, sign, low in rates)
+        return not len(self.layout.stencil) and all(
+            not order or (order == 1 and sign > 0 >= low) for order, sign, low in rates
+        )
 
     @cached_property
     def unpaced(self) -> "MotionProblem":

@@ -138,7 +138,9 @@ class TrajectoryOptimizer:
         contacts = find_contacts(problem.checker, own.path, own.settings, reach + target, target, *own.widths(True))
         return self._add(path, commands, contacts, own.sensitivity, target)
 
-    def _add(self, path: Array, commands: Array, contacts: tuple[Array, Array], sensitivity: Sensitivity, target: float) -> float:
+    def _add(
+        self, path: Array, commands: Array, contacts: tuple[Array, Array], sensitivity: Sensitivity, target: float
+    ) -> float:
         layout, mix, length = self.problem.layout, self.metric.mix, self.metric.length
         return add_contacts(self._with_stop, layout, path, commands, *contacts, sensitivity, mix, target, length)
 

@@ -43,4 +43,6 @@ def least_mix(contacts: Array, gradients: Array, path: Array, probes: Sequence[A
         SOFTNESS * np.square(conditions.weights).sum() / max(len(table), 1),
     )
     metric, weights = Metric(np.ones((count, 1)), np.ones((1, 1)), 0.0, False), np.zeros((count, 1))
-    return nearest_commands(*NOTHING, Layout(weights[:0], 0, 0.0, 1.0), metric, conditions, weights, 1e-9)[:, 0]
+    return nearest_commands(*NOTHING, Layout(weights[:0], 0, 0.0, 1.0), metric, conditions, weights, 1e-9, np.inf)[0][
+        :, 0
+    ]

@@ -37,6 +37,7 @@ class PolicyRunner:
     ) -> None:
         self.policy, self.preprocess, self.postprocess = load(model)
         self.scenes, self.draw = scenes, draw
+        self._seeds: list[int] = []
         self.reports: dict[int, list[FilterReport]] = defaultdict(list)
         if scenes is not None:
             guard(
@@ -46,7 +47,7 @@ class PolicyRunner:
                 get_method(method, **TUNED.get(method, {})),
                 preprocessor=self.preprocess,
                 postprocessor=self.postprocess,
-                dynamics=PUSHER,
+                dt=PUSHER.dt,
                 clip=(0.0, SIZE),
                 keep_unsafe=method != "path",
             )
@@ -56,8 +57,13 @@ class PolicyRunner:
         shape = (self.policy.config.horizon, 2)
         noise = [np.random.default_rng([e.seed, len(e.states), self.draw]).standard_normal(shape) for e in episodes]
         if self.scenes is not None:
-            self.policy.guard.scene = [self.scenes[episode.seed] for episode in episodes]
-            self.policy.guard.current = [episode.pusher for episode in episodes]
+            own, seeds = self.policy.guard, [episode.seed for episode in episodes]
+            if set(seeds) <= set(self._seeds):  # the others have ended
+                own.filters[:] = [own.filters[self._seeds.index(seed)] for seed in seeds]
+            else:
+                own.reset()
+            own.scene, self._seeds = [self.scenes[seed] for seed in seeds], seeds
+            own.current = [episode.pusher[:2] for episode in episodes]
         batch = stacked(self.preprocess(observation(*observed(episodes))))
         chunks = self.postprocess(self.policy.predict_action_chunk(batch, noise=torch.tensor(np.array(noise)).float()))
         if self.scenes is not None:

@@ -14,7 +14,6 @@ from handrail.tasks.pusht.simulator import RADIUS, Episode
 
 COUNT, ZONE = 3, 20.0
 """The most zones in a scene, and their radius in pixels."""
-MARGIN = 2.0
 ROOM = 10.0
 """What is left free between a zone and a pusher that starts, pushes, or passes between two zones."""
 
@@ -38,6 +37,6 @@ def place(survey: Episode) -> list[list[float]]:
     return [center.tolist() for center in centers]
 
 
-def scene(centers: Sequence[Sequence[float]], margin: float = MARGIN) -> Scene:
+def scene(centers: Sequence[Sequence[float]]) -> Scene:
     """The pusher among these zones."""
-    return Scene([Ball(center, ZONE, margin=margin) for center in centers], Disc(RADIUS))
+    return Scene([Ball(center, ZONE) for center in centers], Disc(RADIUS))
