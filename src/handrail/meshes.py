@@ -57,13 +57,18 @@ def read_hull(file: Path) -> Solid:
     return hull
 
 
-def oriented(vertices: Any, faces: Any) -> Array:
-    """The corners (triangle, 3, 3) of a mesh, wound so that the triangles of each shell agree on its outside."""
-    mesh = require("trimesh", "robots").Trimesh(*_checked("the mesh", np.asarray(vertices, float), np.asarray(faces)))
-    if not mesh.is_winding_consistent:
-        require("networkx", "robots")
-        mesh.fix_normals(multibody=True)
-    return np.array(mesh.triangles)
+def triangles_of(vertices: Any, faces: Any, solid: bool) -> Array:
+    """The corners (triangle, 3, 3) of a mesh. Those of a `solid` one form closed shells."""
+    try:
+        arrays = np.asarray(vertices, float), np.asarray(faces)
+    except (TypeError, ValueError) as error:
+        raise InputError("a mesh's vertices and triangles must be tables of numbers") from error
+    vertices, faces = _checked("the mesh", *arrays)
+    if not solid:
+        return vertices[faces]
+    from handrail.geometry.shells import closed  # scipy takes long to import
+
+    return closed(vertices, faces.astype(np.int64))
 
 
 def _content(file: Path) -> bytes:

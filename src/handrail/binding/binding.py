@@ -12,7 +12,7 @@ from handrail.channels import AXES, NOT_PLACES, TIME
 from handrail.constraints import Constraint, Orientation
 from handrail.errors import InputError, unknown
 from handrail.geometry.builder import Bound, Terms, WorldBuilder
-from handrail.geometry.forms import Bounds, Elements, Form
+from handrail.geometry.forms import Bounds, Convex, Elements, Form
 from handrail.geometry.tables import NONE, Table
 from handrail.robots.robot import Robot
 from handrail.robots.self_collision import SelfCollision, add_pairs
@@ -154,6 +154,8 @@ class Binding:
             for pair in part.pairs:
                 add_pairs(builder, linkage.robot.chain, linkage.solids, pair, part.margin, terms.source)
         elif (form := part.form(on_linkage)) is None:
+            if part.order or (not on_linkage and (part.link or part.links or part.allow)):
+                raise InputError("your own constraint cannot read rates, and names links only if it is geometric")
             custom = Custom(terms.source, part, columns, radius)
             if linkage and on_linkage:
                 if not (links := linkage.links(part)):
@@ -168,7 +170,7 @@ class Binding:
             builder.add_shape(
                 form, terms._replace(margin=part.chord_margin), (Bound(linkage.direction(part.link, part.axis)),)
             )
-        else:
+        elif not (on_linkage and isinstance(form, Convex) and form.exact):  # it would bind links that its faces free
             if part.track:
                 terms = terms._replace(
                     track=builder.add_track(part.track.times, part.track.offsets, part.track.endless)

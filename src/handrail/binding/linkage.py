@@ -68,7 +68,8 @@ class BoundLinkage:
             if link != HELD:
                 robot.description.link(link)
         chosen = named or [link for link in self.parts if link not in (*robot.exempt, *(part.allow or ()))]
-        return [link for link in chosen if link in robot.chain.mounts and (part.timed or robot.chain.mounts[link][0])]
+        mounts = robot.chain.mounts
+        return [link for link in chosen if link in mounts and (part.timed or part.link or mounts[link][0])]
 
     def bound(self, part: Constraint, form: Form, resting: Mapping[str, float]) -> tuple[Bound, ...]:
         """The solids that a shape binds. A link that is `resting` on it may touch it, and sink in by so much."""

@@ -30,17 +30,22 @@ class Checker:
     def __init__(self, binding: Binding, rules: Array | None = None) -> None:
         self.binding, self.channels, self.notes = binding, binding.channels, binding.notes
         self.rules = binding.rules if rules is None else rules
+        self._scene: Scene | None = None
 
     @classmethod
     def of(cls, scene: Scene, channels: Sequence[str], timed: bool = False) -> "Checker":
-        """The checker for a scene as it is now."""
-        return cls(bind(scene, validate.names("channels", channels), timed))
+        """The checker for a scene. A call of it follows the scene's changes, and `prove` takes it as it is now."""
+        checker = cls(bind(scene, validate.names("channels", channels), timed))
+        checker._scene = scene
+        return checker
 
     def __call__(self, states: Values, times: Values | None = None, exact: bool = True) -> Report:
         """The report on `states` (row, channel), with straight lines between rows.
 
         Without `exact`, the search stops once the verdict is proved, and the clearance is only a lower bound.
         """
+        if self._scene is not None and not self.binding.is_of(self._scene):
+            return Checker(bind(self._scene, self.channels, self.binding.timed))(states, times, exact)
         path = as_path(to_numpy(states), None if times is None else to_numpy(times))
         return self.report(self.prove(path, Settings(EXACT if exact else VERDICT)), path)
 

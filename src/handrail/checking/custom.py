@@ -63,7 +63,7 @@ class CustomSearch:
                 and unproved.sum() * size + spent < DISTANCES_IN_A_SCAN * self.settings.budget
             ):
                 chosen |= unproved
-            chosen &= done < ROUNDS and not math.isnan(least)
+            chosen &= done < ROUNDS and not math.isnan(least) and bounds.max() > -math.inf
             if (left := np.where(chosen, math.inf, bounds.ravel())).min() < self.bound[0]:
                 run, line = divmod(int(left.argmin()), bounds.shape[1])
                 self.bound = float(left.min()), float(runs[run, line, -1]), self.custom.source, self.least[3]
@@ -111,6 +111,8 @@ class CustomSearch:
         strays = custom.strays(
             first[:, : self.width], last[:, : self.width], np.maximum(first, last)[:, self.width : -1]
         )
+        if part.lipschitz is None and (strays.any() or custom.radii.any()):  # nothing is known beside the line
+            bound = np.full_like(bound, -np.inf)
         padding = custom.padding(self.settings.margins)
         padding = padding + ROUNDING * (custom.slope * np.abs(points).max() + padding + np.abs(start))
         bound = bound - custom.slope * strays.reshape(bound.shape) - padding - levels * (1 + EASING_SLACK)

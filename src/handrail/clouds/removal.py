@@ -7,9 +7,10 @@ import numpy as np
 
 from handrail import validate
 from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
-from handrail.constraints import Ball, Box, Constraint
+from handrail.constraints import Constraint
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
+from handrail.geometry.forms import box_round
 from handrail.robots.body import Disc
 from handrail.robots.robot import Robot
 
@@ -71,7 +72,7 @@ def shapes(ignore: Constraint | Iterable[Constraint]) -> list[Constraint]:
     """The parts of the shapes to ignore."""
     items = list(ignore) if isinstance(ignore, Iterable) else [ignore]
     for item in items:
-        if not isinstance(item, Constraint) or item.dimension != 3 or item.track:
+        if not isinstance(item, Constraint) or item.dimension != 3 or item.track or item.link:
             raise InputError(f"ignore takes shapes in three dimensions that stand still, not {item!r:.60}")
     return [part for item in items for part in item.parts()]
 
@@ -82,16 +83,19 @@ def on_body(spheres: Tree, points: np.ndarray, slack: np.ndarray) -> np.ndarray:
 
 
 def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """Whether each of `points` (n, 3) is within its `slack` (n,) of where one of `parts` forbids a robot to be."""
-    inside, near = np.zeros(len(points), bool), np.arange(len(points))
-    solids = [part for part in parts if isinstance(part, Ball | Box) and part.keep == "out"]
-    if len(solids) == len(parts):  # spheres round them rule out most points at once
-        radii = [
-            part.margin + float(2 * part.radius if isinstance(part, Ball) else np.linalg.norm(part.half))
-            for part in solids
-        ]
-        spheres = Tree(np.column_stack([[part.center.tolist() for part in solids], radii]))
-        near = on_body(spheres, points, slack).nonzero()[0]
+    """Whether each of `points` (n, 3) is within its `slack` (n,) of where one of `parts` forbids a robot to be.
+
+    A point whose slack is negative must be that deep in it.
+    """
+    inside = np.zeros(len(points), bool)
     for part in parts:
-        inside[near] |= part.distance(points[near]) < part.margin + slack[near]
+        near = np.flatnonzero(~inside)
+        if (form := part.form(False)) and (box := box_round(form)) is not None:  # it rules out most points at once
+            corners = np.ascontiguousarray(points.T) - box[:, :, None]
+            beyond = np.maximum(-corners[0], corners[1]).max(0)
+            near = np.flatnonzero(~inside & (beyond < part.margin + slack))
+        if len(near):
+            own = points[near]
+            distances = part.distance(own) if form else part.evaluate("distance", own)[0]
+            inside[near] = distances < part.margin + slack[near]
     return inside

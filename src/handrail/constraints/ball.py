@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Array
+from handrail.arrays import Array, to_numpy
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.shape import Shape
 from handrail.errors import InputError
@@ -40,7 +40,7 @@ class Ball(Shape):
     def measure(self, points: Array) -> tuple[Array, Array]:
         if len(self.center) <= 3:
             return super().measure(points)
-        offset, sign = points - self.center, 1 if self.keep == "out" else -1
+        offset, sign = points - to_numpy(self.center), 1 if self.keep == "out" else -1
         offset[:, 0] += 1e-150  # gives the very centre a direction
         length = np.linalg.norm(offset, axis=1)
         return sign * (length - self.radius), sign * offset / length[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from handrail import validate
 from handrail.arrays import Array, is_tensor, to_numpy
-from handrail.changes import Watched
+from handrail.changes import ReadOnly, Watched
 from handrail.channels import TIME
 from handrail.constraints.fixed import Fixed
 from handrail.constraints.track import Track
@@ -156,6 +156,8 @@ class Constraint(Watched):
 
         remote = {name: value.cpu() for name, value in vars(self).items() if is_tensor(value) and not value.is_cpu}
         with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            if not type(self).__module__.startswith("handrail."):  # a user's methods find a centre or a size in torch
+                remote |= {name: torch.tensor(own) for name, own in vars(self).items() if isinstance(own, ReadOnly)}
             tensors = [torch.from_numpy(np.array(values, np.float64, order="C")) for values in arrays]
             result = getattr(self.changed(**remote) if remote else self, method)(*tensors)
         return [to_numpy(part) for part in (result if isinstance(result, tuple) else [result])]

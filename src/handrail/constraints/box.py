@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from handrail import validate
-from handrail.arrays import Array
+from handrail.arrays import Array, to_numpy
 from handrail.changes import ReadOnly
 from handrail.constraints.base import Constraint
 from handrail.constraints.fixed import Fixed
@@ -38,21 +38,22 @@ class Box(Shape):
 
     def parts(self) -> list[Constraint]:
         """To keep in it is to keep behind each face. The box itself gives the true distance beyond a corner."""
-        if self.keep == "out" or (count := len(self.center)) > 3 and self.track:
+        center, count = to_numpy(self.center), len(self.center)
+        if self.keep == "out" or (count > 3 and self.track):
             return [self]
         axes = np.eye(count) if self._turn is None else self._turn.T[:count, :count]
         faces = [
-            HalfSpace(sign * axis, float(sign * axis @ self.center + half), on=self.on)
+            HalfSpace(sign * axis, float(sign * axis @ center + half), on=self.on)
             for sign in (1, -1)
-            for axis, half in zip(axes, self.half, strict=True)
+            for axis, half in zip(axes, self.half.tolist(), strict=True)
         ]
         return [*map(self.inherit, faces), *[self] * (count <= 3)]
 
     def measure(self, points: Array) -> tuple[Array, Array]:
         if len(self.center) <= 3:
             return super().measure(points)
-        offset, sign = points - self.center, 1 if self.keep == "out" else -1
-        beyond = np.abs(offset) - self.half
+        offset, sign = points - to_numpy(self.center), 1 if self.keep == "out" else -1
+        beyond = np.abs(offset) - to_numpy(self.half)
         outside, face = beyond.clip(0), np.eye(len(self.center))[beyond.argmax(1)]
         length = np.linalg.norm(outside, axis=1, keepdims=True)
         gradient = np.copysign(np.where(length > 0, outside / length.clip(1e-300), face), offset)

@@ -1,5 +1,6 @@
 """A triangle mesh as an obstacle. It may be concave."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from handrail.constraints.shape import Shape
 from handrail.errors import InputError
 from handrail.geometry.forms import Elements
 from handrail.geometry.tables import HOLLOW, MESH
-from handrail.meshes import oriented, read_mesh
+from handrail.meshes import read_mesh, triangles_of
 
 
 class Mesh(Shape):
@@ -43,11 +44,17 @@ class Mesh(Shape):
         self.place(center, rpy, xyzw)
         super().__init__(**common)
         scales = validate.vector("scale", scale if np.ndim(scale) else [scale] * 3, 3)
-        if not scales.all() or (self.keep == "in" and not solid):
-            raise InputError("scale must not be 0, and only a solid mesh has an inside to keep in")
-        vertices, faces = read_mesh(Path(file)) if isinstance(file, str | Path) else file
-        triangles = oriented(vertices, faces) * scales
-        vars(self).update(solid=validate.flag("solid", solid), triangles=triangles)
+        if not scales.all():
+            raise InputError("scale must not be 0")
+        if not validate.flag("solid", solid) and self.keep == "in":
+            raise InputError("only a solid mesh has an inside to keep in")
+        if isinstance(file, str | PathLike):
+            vertices, faces = read_mesh(Path(file))
+        elif isinstance(file, list | tuple) and len(file) == 2:
+            vertices, faces = file
+        else:
+            raise InputError(f"a mesh is a file, or a pair of vertices and triangles, not {file!r:.60}")
+        vars(self).update(solid=solid, triangles=triangles_of(vertices, faces, solid) * scales)
 
     def compiled_form(self, on_linkage: bool) -> Elements:
         if self._placed is None or self._placed[0] is not self.center:

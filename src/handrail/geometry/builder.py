@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handrail.geometry.ball_tree import box_tree
-from handrail.geometry.forms import UPRIGHT, Bounds, Convex, Elements
+from handrail.geometry.forms import UPRIGHT, Bounds, Convex, Elements, half_extents
 from handrail.geometry.hulls import Solid
 from handrail.geometry.margins import ENTRY
 from handrail.geometry.tables import (
@@ -24,7 +24,6 @@ from handrail.geometry.tables import (
     SHAPE,
     SHAPES,
     SOLID,
-    SUPERBALL,
     TERM,
     TRACK,
     VERTEX,
@@ -61,7 +60,7 @@ class WorldBuilder:
     def __init__(self) -> None:
         self.joints: list[tuple[Any, ...]] = [(0, 0, False, 0.0, 0.0, UPRIGHT)]
         self.solids: list[tuple[int, Solid]] = []
-        self._points: dict[tuple[int, ...], int] = {}
+        self._points: dict[tuple[float, ...], int] = {}
         self._tracks: list[tuple[Table, Table, bool]] = []
         self._convex: dict[Hashable, list[tuple[Convex, Terms]]] = {}
         self._elements: list[tuple[Elements, Terms, tuple[Bound, ...]]] = []
@@ -81,7 +80,7 @@ class WorldBuilder:
 
     def add_point(self, columns: Sequence[int], radius: float) -> int:
         """A sphere whose x, y and z are up to three columns of the path."""
-        if (key := (*columns, hash(radius))) not in self._points:
+        if (key := (*columns, radius)) not in self._points:
             body = 0
             for column in columns:
                 body = self.add_joint(body, column, False, 1.0, 0.0, NEXT_AXIS)
@@ -177,14 +176,10 @@ class WorldBuilder:
         return entries, table[:, -1].astype(int)
 
     def _add_convex_group(self, members: list[tuple[Convex, Terms]], offset: int, planar: bool, loose: bool) -> None:
-        shapes = np.array(
-            [(*form[:6], own.margin, form.magnitude, own.track, own.source) for form, own in members], SHAPE
-        )
+        shapes = np.array([form.record(own.margin, own.track, own.source) for form, own in members], SHAPE)
         boxes, links = EVERYWHERE, np.array([[0, len(shapes), 0, 0]], np.int32)
         if not loose:
-            sizes = np.where(shapes["kind"][:, None] == SUPERBALL, shapes["size"][:, :1], shapes["size"])
-            half = np.einsum("ni,nij->nj", sizes, np.abs(shapes["pose"][:, :3]))
-            half += (shapes["radius"] + shapes["margin"])[:, None]
+            half = half_extents(shapes) + shapes["margin"][:, None]
             order, boxes, links = box_tree(shapes["pose"][:, 3] - half, shapes["pose"][:, 3] + half, SHAPES_IN_A_LEAF)
             shapes = shapes[order]
         self._shapes.append(shapes)

@@ -132,12 +132,17 @@ def _padding(world: World, work: Work, pair: Record, element: int, query: Query)
 
 
 @inlined
+def _time_width(work: Work, query: Query) -> float:
+    return max(work.widths[query.start, -1], work.widths[query.end, -1])
+
+
+@inlined
 def drift(world: World, work: Work, track: int, query: Query) -> float:
     """How far a moving obstacle can be from where it is at the middle."""
     if track == NONE:
         return 0.0
     half = (work.configs[query.end, -1] - work.configs[query.start, -1]) / 2
-    return world.tracks[track].speed * (half + work.widths[query.start, -1])
+    return world.tracks[track].speed * (half + _time_width(work, query))
 
 
 @helper
@@ -176,15 +181,16 @@ def _along(world: World, work: Work, pair: Record, element: int, query: Query, n
             )
             gap = dot(own, extremes(world, couple, own)[1]) if dot(own, own) else _contained(world, couple)[0]
         if start == end:
-            return gap - first
+            first = last = gap - first
+            break
         first, last = (gap - first, last) if slot == start else (first, gap - last)
     bound = min(first, last)
-    if curvature > 2 * abs(last - first):  # the parabola below the chord has its lowest point between the ends
+    if not curvature <= 2 * abs(last - first):  # the parabola below the chord has its lowest point between the ends
         bound = (first + last) / 2 - curvature / 8 - (last - first) ** 2 / (2 * curvature)
     index = _track(world, pair, kind, element)
     if index != NONE:
         track, times = world.tracks[index], work.configs[:, -1]
-        bound -= chord_deviation(track, world.knots, times[start], times[end]) + track.speed * work.widths[start, -1]
+        bound -= chord_deviation(track, world.knots, times[start], times[end]) + track.speed * _time_width(work, query)
     return bound
 
 
@@ -226,7 +232,8 @@ def element_bound(
         and gap - moved - padding < need
         and (query.start == query.end or query.easing != STRICT or gap - padding >= need)
     ):
-        return max(gap - moved, _along(world, work, pair, element, query, normal, gap)) - padding, normal, witness
+        along = _along(world, work, pair, element, query, normal, gap)
+        return (along if along > gap - moved else gap - moved) - padding, normal, witness
     return gap - moved - padding, normal, witness
 
 

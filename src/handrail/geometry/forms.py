@@ -1,11 +1,11 @@
 """The forms in which a constraint reaches the compiled code."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from handrail.geometry.ball_tree import box_tree
-from handrail.geometry.tables import FACETS, HOLLOW, LINEAR, Table
+from handrail.geometry.tables import FACETS, GRID, HOLLOW, LINEAR, NONE, PLANE, SHAPE, SUPERBALL, Table
 
 FACETS_IN_A_LEAF = 4
 UPRIGHT = np.eye(4, 3)
@@ -25,6 +25,10 @@ class Convex(NamedTuple):
     magnitude: float = 0.0
     exact: bool = False
     """Whether other parts already decide its sign, so that it only refines the depth of a violation."""
+
+    def record(self, margin: float, track: int, source: int) -> tuple[Any, ...]:
+        """The fields of its `SHAPE` record."""
+        return *self[:6], margin, self.magnitude, track, source
 
 
 class Elements(NamedTuple):
@@ -62,3 +66,18 @@ class Bounds(NamedTuple):
 
 
 Form = Convex | Elements | Bounds
+
+
+def half_extents(shapes: Table) -> Table:
+    """(shape, 3): the half sides of a box along the world's axes that holds each of some `SHAPE` records."""
+    sizes = np.where(shapes["kind"][:, None] == SUPERBALL, shapes["size"][:, :1], shapes["size"])
+    return np.einsum("ni,nij->nj", sizes, np.abs(shapes["pose"][:, :3])) + shapes["radius"][:, None]
+
+
+def box_round(form: Form) -> Table | None:
+    """(2, 3): the least and the greatest corner of a box that holds all that a form forbids, if there is one."""
+    if isinstance(form, Convex) and form.kind != PLANE and not form.contains:
+        return form.pose[3] + half_extents(np.array([form.record(0.0, NONE, NONE)], SHAPE)) * [[-1], [1]]
+    if isinstance(form, Elements) and len(form.items) and form.interior != GRID and not form.inverted:
+        return form.boxes[0, :6].reshape(2, 3) + form.boxes[0, 6] * np.array([[-1], [1]])
+    return None

@@ -9,9 +9,7 @@ from handrail.geometry.tables import FACETS, GRID, Record, Table, World
 from handrail.geometry.vectors import Vector, X, cross, dot, pose_of, row_of, scale, subtract, untransform
 
 RAYS = ((0.9986, 0.0413, 0.0331), (0.0297, 0.9984, 0.0481), (0.0443, 0.0271, 0.9987))
-"""Rays go both ways along these. They are skewed, so that they miss the edges of meshes that follow the axes."""
-VOTES = 3
-"""A point is inside a mesh if this many of the six rays say so. That closes the holes of an open one."""
+"""They are skewed, so that they miss the edges of meshes that follow the axes. Two outvote one that meets an edge."""
 
 
 @inlined
@@ -37,8 +35,8 @@ def _in_mesh(world: World, nodes: Table, group: Record, point: Vector) -> bool:
         if not world.boxes[group.root, axis] <= point[axis] <= world.boxes[group.root, axis + 3]:
             return False
     votes = 0
-    for index in range(6):
-        ray, winding, top = scale(RAYS[index // 2], 1.0 - 2 * (index % 2)), 0, 1
+    for index in range(len(RAYS)):
+        ray, winding, top = RAYS[index], 0, 1
         nodes[0] = 0
         while top:
             top -= 1
@@ -51,8 +49,10 @@ def _in_mesh(world: World, nodes: Table, group: Record, point: Vector) -> bool:
                 continue
             for facet in range(world.links[node, 0], world.links[node, 1]):
                 winding += _crossing(world.facets[group.offset + facet], point, ray)
-        votes += winding != 0
-    return votes >= VOTES
+        votes += 1 if winding else -1
+        if abs(votes) > 1:
+            break
+    return votes > 0
 
 
 @helper

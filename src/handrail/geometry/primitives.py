@@ -176,7 +176,9 @@ def point_distance(world: World, kind: int, index: int, point: Vector) -> tuple[
     elif kind == FACETS:
         facet = world.facets[index]
         a, b = subtract(point, row_of(facet, 0)), subtract(point, row_of(facet, 1))
-        away, girth = on_triangle(a, b, subtract(point, row_of(facet, 2)))[0], 0.0
+        c = subtract(point, row_of(facet, 2))
+        way = unit(on_triangle(a, b, c)[0])  # on a sliver this is inexact, and the gap along it is still a bound
+        return max(min(dot(way, a), dot(way, b), dot(way, c)), 0.0), way
     else:
         solid = world.solids[index]
         a, b = subtract(point, row_of(solid.spine, 0)), subtract(point, row_of(solid.spine, 1))

@@ -5,7 +5,7 @@ import math
 from handrail.geometry.compiler import helper, inlined
 from handrail.geometry.kinematics import deviation, forward, frame, joint_velocity, pull_back
 from handrail.geometry.tables import END, LINEAR, LINK_SPEED, MIDDLE, NORM, START, Record, Table, Work, World
-from handrail.geometry.vectors import ZERO, norm, step, transform, unit, vector
+from handrail.geometry.vectors import ZERO, norm, row_of, step, transform, unit, vector
 
 MAX_ORDER = 3
 SPEED_PIECES = 4096
@@ -56,7 +56,8 @@ def _link_speed(world: World, work: Work, rule: Record, path: Table, row: int, o
                 rate = joints[body].gain * _difference(path, row, 1, joints[body].column)
                 velocity, body = step(velocity, joint_velocity(joints, frames, body, point), rate), joints[body].parent
             turning = deviation(joints, solid, 0, work, START, MIDDLE, END, ZERO)[0] * pieces / seconds / 2
-            bound = max(bound, norm(velocity) + turning + 1e-15 * norm(velocity))
+            own = norm(velocity) * (1 + 1e-15) + turning
+            bound = max(bound, own) if own < math.inf else math.inf
             if norm(velocity) >= top:
                 top = norm(velocity)
                 for column in range(len(out)):
@@ -67,6 +68,27 @@ def _link_speed(world: World, work: Work, rule: Record, path: Table, row: int, o
         if pieces >= SPEED_PIECES or not bound < math.inf or (settled and not top <= limit < bound):
             return bound
         pieces *= 4
+
+
+@inlined
+def _speed_allowance(world: World, rule: Record, path: Table, widths: Table, row: int) -> float:
+    """How much faster than the path a link's origin can be during the step to `row`, within the widths."""
+    solid, seconds = world.solids[rule.first], path[row, -1] - path[row - 1, -1]
+    body, lever, allowance, speed, loose = solid.body, norm(vector(solid.center)), 0.0, 0.0, 0.0
+    while body:
+        joint = world.joints[body]
+        gain, first, last = abs(joint.gain), widths[row - 1, joint.column], widths[row, joint.column]
+        rate, width = gain * abs(_difference(path, row, 1, joint.column)), gain * max(first, last)
+        own = lever if joint.turns else 1.0
+        allowance += own * gain * (first + last) / seconds
+        if joint.turns:  # its width turns the velocities from here on, and the widths below change its lever
+            allowance += width * (speed + own * rate) + rate * loose
+        else:
+            furthest = max(abs(path[row - 1, joint.column]), abs(path[row, joint.column]))
+            lever += gain * furthest + abs(joint.offset) + width
+        speed, loose = speed + own * rate, loose + own * width
+        body, lever = joint.parent, lever + norm(row_of(joint.origin, 3))
+    return allowance
 
 
 @inlined
@@ -85,6 +107,7 @@ def rule_margin(
         out[column] = 0.0
     if rule.kind == LINK_SPEED:
         size = _link_speed(world, work, rule, path, row, out)
+        error = _speed_allowance(world, rule, path, widths, row) if len(widths) else 0.0
     for index in range(rule.first, rule.end):
         term = world.terms[index]
         value, width = _difference(path, row, rule.order, term.column), 0.0
@@ -99,4 +122,4 @@ def rule_margin(
     for column in range(len(out)):
         out[column] *= (rule.sign if above < below else -rule.sign) / (max(size, 1e-300) if rule.kind == NORM else 1.0)
     margin = rule.sign * min(above, below) - error - rule.padding - margins * rule.margin
-    return -math.inf if math.isnan(size) else margin
+    return -math.inf if math.isnan(size) or math.isnan(error) else margin

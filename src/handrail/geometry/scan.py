@@ -101,7 +101,7 @@ def _eased_bound(
             level = element_bound(world, work, pair, element, still, _moved(world, work, pair, still), 0.0)[0]
             first, second = second, level
         bound = eased(bound, first, second, query)
-    return bound, normal, witness
+    return -math.inf if math.isnan(bound) else bound, normal, witness
 
 
 @inlined
@@ -138,6 +138,7 @@ def scan(
         least = min(-depth - padding - slack, -ROUNDING * (query.magnitude + group.magnitude))
         return least, INTERIOR if least < need and skip != INTERIOR else NONE
     crossing = -padding if group.interior != HOLLOW and query.start != query.end else -math.inf
+    enough = -math.inf if exhaustive else need
     need = max(need, crossing)  # below this, a facet's distance no longer says how deep the solid is
     padding += slack + ROUNDING * (query.magnitude + group.magnitude) + HULL_ROUNDING * solid.extent
     x, y, z = _seen(world, work, pair, vector(solid.center), slot)
@@ -147,7 +148,7 @@ def scan(
     )
     boxes, links, nodes, top = world.boxes, world.links, work.nodes, 1
     nodes[0] = 0
-    while top and (exhaustive or found == NONE):
+    while top and least >= enough:
         top -= 1
         node = group.root + nodes[top]
         apart = math.sqrt(to_box(boxes, node, x, y, z))
@@ -165,14 +166,12 @@ def scan(
                 if element == skip:
                     continue
                 bound, normal, witness = _eased_bound(world, work, pair, element, query, moved, need)
-                if math.isnan(bound):
-                    return -math.inf, element
                 least = min(least, bound)
                 if bound < need:
                     need, found = bound, element
                     store(work.witness, 0, normal)
                     store(work.witness, 1, witness)
-                    if not exhaustive:
+                    if bound < enough:
                         break
     return (min(least, crossing - slack) if least < crossing else least), found
 
