@@ -36,7 +36,7 @@ def read_mesh(file: Path) -> tuple[Array, Array]:
             vertices, faces = np.asarray(mesh.vertices, float), np.asarray(mesh.faces)
     except Exception as error:  # trimesh's readers raise whatever their parsers do
         raise InputError(f"the mesh {file.name} cannot be read: {' '.join(str(error).split())[:120]}") from error
-    return _checked(f"the mesh {file.name}", vertices, faces)
+    return checked(f"the mesh {file.name}", vertices, faces)
 
 
 def read_hull(file: Path) -> Solid:
@@ -63,7 +63,7 @@ def triangles_of(vertices: Any, faces: Any, solid: bool) -> Array:
         arrays = np.asarray(vertices, float), np.asarray(faces)
     except (TypeError, ValueError) as error:
         raise InputError("a mesh's vertices and triangles must be tables of numbers") from error
-    vertices, faces = _checked("the mesh", *arrays)
+    vertices, faces = checked("the mesh", *arrays)
     if not solid:
         return vertices[faces]
     from handrail.geometry.shells import closed  # scipy takes long to import
@@ -82,7 +82,8 @@ def _content(file: Path) -> bytes:
         raise InputError(f"the mesh {file}: {error.strerror or error}") from error
 
 
-def _checked(what: str, vertices: Array, faces: Array) -> tuple[Array, Array]:
+def checked(what: str, vertices: Array, faces: Array) -> tuple[Array, Array]:
+    """Vertices and triangles that make a mesh, or an error that starts with `what`."""
     if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,) or faces.dtype.kind not in "iu" or not len(faces):
         raise InputError(f"{what} has no triangles")
     if len(faces) > MAX_TRIANGLES:

@@ -100,7 +100,7 @@ def _shapes(ignore: Any) -> list[Constraint]:
     if any(isinstance(table, dict) and "file" in table for table in tables):
         raise InputError("ignore takes balls, boxes and half-spaces")
     try:
-        built = build_constraints(tables, Path(), Disc())
+        built = build_constraints(tables, Path(), Disc()).constraints
     except InputError as error:
         raise InputError(f"ignore: {error}") from error
     return [*built, *(item for item in items if isinstance(item, Constraint))]

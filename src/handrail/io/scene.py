@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from handrail.constraints import Constraint
 from handrail.errors import InputError, unknown
@@ -35,6 +35,7 @@ TYPES = {
     "speed": "handrail.constraints:Speed",
     "acceleration": "handrail.constraints:Acceleration",
     "grid": "handrail.constraints:Grid",
+    "moveit": "handrail.io.moveit:read_moveit",
     "map": "handrail.io.maps:read_map",
     "cloud": "handrail.clouds.files:read_cloud",
     "depth": "handrail.clouds.files:read_depth",
@@ -45,6 +46,13 @@ ROBOT = "scene_robot"
 """A builder with this parameter gets the scene's robot. It is no key."""
 ROBOTS = dict.fromkeys(("urdf", "mjcf"), "handrail.robots.files:read_robot")
 """What builds a robot whose table has the given key. A table with none of them is a disc."""
+
+
+class Workcell(NamedTuple):
+    """What a builder returns if it makes several constraints, or changes the robot."""
+
+    constraints: list[Constraint]
+    robot: Disc | Robot
 
 
 def read_scene(path: Path, make: Callable[..., Scene]) -> Scene:
@@ -105,12 +113,18 @@ def build_scene(content: Any, folder: Path, make: Callable[..., Scene]) -> Scene
     if isinstance(task := keys.get("task"), str) and Path(task).suffix.lower() in MAP_SUFFIXES:
         keys["task"] = str(folder / task)
     empty: Any = make(**keys)
-    return make(build_constraints(tables, folder, empty.body), **keys)
+    constraints, robot = build_constraints(tables, folder, body := empty.body)
+    return make(constraints, **(keys if robot is body else {**keys, "robot": robot}))
 
 
-def build_constraints(tables: Sequence[Any], folder: Path, robot: Disc | Robot) -> list[Constraint]:
-    """The constraints that some tables describe."""
-    return [_constraint(f"constraint {i}", table, folder, robot) for i, table in enumerate(tables, 1)]
+def build_constraints(tables: Sequence[Any], folder: Path, robot: Disc | Robot) -> Workcell:
+    """The constraints that some tables describe, and the robot as they leave it."""
+    constraints: list[Constraint] = []
+    for number, table in enumerate(tables, 1):
+        built = _constraint(f"constraint {number}", table, folder, robot)
+        own, robot = built if isinstance(built, Workcell) else ([built], robot)
+        constraints += own
+    return Workcell(constraints, robot)
 
 
 @cache
@@ -121,7 +135,7 @@ def parameters(builder: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return named if len(named) == len(own) else {**inspect.signature(Constraint).parameters, **named}
 
 
-def _constraint(where: str, content: Any, folder: Path, robot: Disc | Robot) -> Constraint:
+def _constraint(where: str, content: Any, folder: Path, robot: Disc | Robot) -> Constraint | Workcell:
     table = _table(where, content)
     if "type" not in table:
         raise InputError(f"{where} has no type. Choices: {', '.join(TYPES)}")

@@ -16,12 +16,14 @@ from handrail.robots.body import Disc
 FILE = Path(__file__).parent.parent / "scene.schema.json"
 KINDS = {float: "number", int: "integer", bool: "boolean", str: "string", Path: "string"}
 NUMBERS = {"type": "array", "items": {"type": "number"}, "minItems": 1}
+NAMES = {"type": ["array", "string"], "items": {"type": "string"}}
 BY_NAME: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(("center", "size", "normal", "velocity", "origin", "position", "rpy"), NUMBERS),
+    **dict.fromkeys(("center", "size", "normal", "velocity", "origin", "position"), NUMBERS),
+    **dict.fromkeys(("rpy", "xyzw", "axis", "direction"), NUMBERS),
     "min": {**NUMBERS, "type": ["number", "array"]},
     "max": {**NUMBERS, "type": ["number", "array"]},
     "track": {"type": "array", "items": NUMBERS, "minItems": 2},
-    "on": {"type": ["array", "string"], "items": {"type": "string"}},
+    **dict.fromkeys(("on", "links", "allow"), NAMES),
     "keep": {"enum": ["in", "out"]},
 }
 
