@@ -75,6 +75,13 @@ class Scene:
         """Build a scene from the keys of a scene file."""
         return build_scene(content, Path(folder), cls)
 
+    @classmethod
+    def from_moveit(cls, file: str | Path, robot: Disc | Robot | None = None, **options: Any) -> "Scene":
+        """Read a MoveIt planning scene round `robot`. The options are the keys of a `moveit` constraint."""
+        from handrail.io.moveit import read_moveit
+
+        return cls(*read_moveit(file, robot, **options))
+
     @property
     def setting(self) -> Any:
         """The `Task` that `task` names, if any."""
