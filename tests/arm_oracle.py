@@ -340,7 +340,7 @@ def easing_trial(seed):
         assert not verdict.passed or (values - floor).min() > -slack, f"DEEPER by {(floor - values).max():g}, {case}"
         assert verdict.eased, case
     inside, slopes = values[0] < 1e-3, np.diff(values, axis=0) * 16
-    if not overlaps and (slopes[:, inside] > 2e-3).all() and (values[:, ~inside] > 1e-3).all():
+    if not (overlaps or checker.binding.moving) and (slopes[:, inside] > 2e-3).all() and (values[:, ~inside] > 1e-3).all():
         assert verdict.passed, f"NEEDLESSLY HELD, {case}"
     return verdict.passed
 

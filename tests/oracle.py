@@ -113,7 +113,7 @@ def random_constraint(kind, random, origin, scale):
     center = origin + scale * random.uniform(-1, 1, size)
     if kind in ("turned", *SPATIAL):
         return random_turned(kind, random, center, scale)
-    if kind == "cloud":
+    if kind == "cloud" and np.abs(center).max() < 1e11:  # it would drop points that are farther out
         points, radii = center + scale * random.uniform(-1, 1, (60, 3)), scale * random.uniform(0, 0.03, 60)
         return (
             lambda **k: handrail.Cloud(points, radii, **k),
@@ -122,7 +122,7 @@ def random_constraint(kind, random, origin, scale):
     sign = -1 if kind in ("ball", "box") and random.random() < 0.2 else 1
     keep = {"keep": "in"} if sign < 0 else {}
     radius = scale * (random.uniform(2, 4) if sign < 0 else 10 ** random.uniform(-3, -0.3))
-    if kind == "ball":
+    if kind in ("ball", "cloud"):
         return (
             lambda **k: handrail.Ball(center, radius, **keep, **k),
             lambda p: sign * (np.sqrt(((p - center) ** 2).sum(-1)) - radius),

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import warnings
 import zipfile
 from contextlib import suppress
@@ -36,6 +37,8 @@ def read_mesh(file: Path) -> tuple[Array, Array]:
             vertices, faces = np.asarray(mesh.vertices, float), np.asarray(mesh.faces)
     except Exception as error:  # trimesh's readers raise whatever their parsers do
         raise InputError(f"the mesh {file.name} cannot be read: {' '.join(str(error).split())[:120]}") from error
+    if len(faces) < _fewest_triangles(content, kind):
+        raise InputError(f"the mesh {file.name} is cut short or damaged: some of its faces cannot be read")
     return checked(f"the mesh {file.name}", vertices, faces)
 
 
@@ -80,6 +83,15 @@ def _content(file: Path) -> bytes:
         return file.read_bytes()
     except OSError as error:
         raise InputError(f"the mesh {file}: {error.strerror or error}") from error
+
+
+def _fewest_triangles(content: bytes, kind: str) -> int:
+    """How many a file says that it has. trimesh passes over what it cannot read."""
+    if kind == "ply":
+        return int(found[1]) if (found := re.search(rb"element\s+face\s+(\d{1,12})", content[:2**16])) else 0
+    if kind == "obj":
+        return len(re.findall(rb"^[ \t]*f[ \t]", content, re.MULTILINE))
+    return content.lower().count(b"endfacet") if kind == "stl" else 0
 
 
 def checked(what: str, vertices: Array, faces: Array) -> tuple[Array, Array]:

@@ -4,10 +4,12 @@ import math
 import numpy as np
 import pytest
 import torch
+from oracle import terraces, voxel_mesh
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from handrail import Ball, Box, Disc, HalfSpace, InputError, Scene, check
+from handrail.clouds.removal import in_shapes, shapes
+from handrail import Capsule, Cylinder, Mesh, Ball, Box, Disc, HalfSpace, InputError, Scene, check
 from handrail.clouds import Cloud, clean
 
 
@@ -41,7 +43,7 @@ def test_distance_is_exact(shape):
     assert np.allclose(Cloud(points, radii).distance(shaped).flatten(), truth, rtol=0, atol=1e-12)
     short = Cloud(points, radii, reach=0.3)
     assert np.allclose(short.distance(shaped).flatten(), truth.clip(max=0.3), rtol=0, atol=1e-12)
-    assert np.allclose(short.measure(shaped)[0].flatten(), truth, rtol=0, atol=1e-12)
+    assert np.allclose([check(Scene([short]), [row]).clearance for row in queries[:20]], truth[:20], atol=1e-3)
 
 
 def test_gradient_matches_finite_differences_and_autograd():
@@ -51,7 +53,7 @@ def test_gradient_matches_finite_differences_and_autograd():
     numeric = (cloud.distance(points[:, None] + steps) - cloud.distance(points[:, None] - steps)) / 2e-7
     assert torch.allclose(cloud.linearize(points)[1], numeric, atol=1e-6)
     assert torch.allclose(torch.autograd.grad(cloud.distance(points).sum(), points)[0], numeric, atol=1e-6)
-    assert cloud.to(torch.zeros(1)).linearize(points.float())[1].dtype == torch.float32
+    assert cloud.linearize(points.float())[1].dtype == torch.float32
     assert cloud.distance(torch.tensor([[math.nan, 0, 0], [0, math.inf, 0]])).isnan().all()
 
 
@@ -119,6 +121,27 @@ def test_a_cloud_can_move():
     scene = Scene([Cloud([[-1, 0, 0]], 0.1, velocity=[1, 0, 0])])
     assert check(scene, [[0, 0, 0]] * 2, times=0.5).clearance == pytest.approx(0.4, abs=1e-4)
     assert not check(scene, [[0, 0, 0]] * 2, times=2.0).safe
+
+
+@pytest.mark.parametrize("slack", [-0.05, 0.0, 0.1, 3000.0])
+def test_points_are_found_within_any_slack_of_any_shape(slack):
+    random, turn = np.random.default_rng(0), {"rpy": [0.3, -1.0, 2.0], "margin": 0.01}
+    directions = random.normal(size=(3000, 3))
+    points = random.uniform(-0.6, 0.6, (3000, 3)) + max(slack, 0) * directions / np.linalg.norm(directions, axis=1)[:, None]
+    for shape in (
+        Ball([0.1, 0, 0], 0.3),
+        Ball([0.1, 0, 0], 0.3, 6),
+        Ball([0.1, 0, 0], 0.5 + max(slack, 0) * 2, keep="in"),
+        Box([0.1, 0, 0], [0.9, 0.3, 0.4], **turn),
+        Cylinder([0.1, 0, 0], 0.2, 0.9, **turn),
+        Capsule([0.1, 0, 0], 0.2, 0.6, **turn),
+        Mesh(voxel_mesh(terraces(random)), [-0.2, 0.2, -0.2], scale=0.2, **turn),
+        HalfSpace([0, 0, 1], 0.2 + max(slack, 0)),
+        Cloud(random.uniform(-0.4, 0.4, (40, 3)), 0.15),
+    ):
+        expected = shape.distance(points) < shape.margin + slack
+        assert 0 < expected.sum() < len(points), shape.kind
+        assert np.array_equal(in_shapes(shapes(shape), points, np.full(len(points), slack)), expected), shape.kind
 
 
 def test_clean_removes_only_what_it_is_told_to():

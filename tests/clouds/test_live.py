@@ -139,7 +139,7 @@ def test_cameras_are_fused_and_each_must_be_fresh():
 
 def test_a_bound_checker_follows_the_cloud_and_never_takes_nothing_for_free_space():
     cloud, path = live(radius=0.05), torch.tensor([[-0.3, 0, 1], [0.3, 0, 1.0]])
-    checker = Checker(Scene([cloud]), ["x", "y", "z"])
+    checker = Checker.of(Scene([cloud]), ["x", "y", "z"])
     assert "no frame" in checker(path).reason
     cloud.update(cast(WALL))
     assert 0.93 < checker(path).clearance < 0.95

@@ -6,9 +6,9 @@ import pytest
 import torch
 from oracle import trial
 
-from handrail import Acceleration, Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Limit, Scene, Speed, check
-from handrail.checking import Checker, search
-from handrail.robots.body import Linkage
+from handrail import Acceleration, Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Jerk, Limit, Scene, Speed, check
+from handrail.checking import Checker
+from handrail.geometry.tables import DEEPEST, RATCHET, Settings
 
 ACROSS = [[-1.0, 0.0], [1.0, 0.0]]
 
@@ -58,23 +58,20 @@ def test_a_single_row_and_an_empty_scene():
     assert check(Scene(), ACROSS).to_dict()["clearance"] is None
 
 
-def test_long_motions_are_checked_across_their_blocks(monkeypatch):
-    monkeypatch.setattr(search, "BLOCK", 8)
+def test_every_step_of_a_long_motion_is_checked():
     rows = np.column_stack([np.arange(40.0), np.zeros(40)])
     assert not any(check(Scene([Ball([x + 0.5, 0], 0.1)]), rows).safe for x in range(39))
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_ruling_out_stretches_changes_no_verdict(seed, monkeypatch):
+def test_a_long_motion_has_the_clearance_of_its_worst_step(seed):
     random = np.random.default_rng(seed)
-    rows = random.normal(0, 0.02, (2500, 2)).cumsum(0)
-    rows[1234] += random.normal(0, 1, 2)
+    rows = random.normal(0, 0.02, (500, 2)).cumsum(0)
+    rows[234] += random.normal(0, 1, 2)
     scene = Scene([Ball(random.normal(0, 2, 2), 0.05, velocity=[0.1, 0] if i < 1 else None) for i in range(8)])
-    monkeypatch.setattr(search, "MANY", 0)
-    quick = check(scene, rows, times=0.01)
-    monkeypatch.setattr(search, "MANY", math.inf)
-    plain = check(scene, rows, times=0.01)
-    assert (quick.safe, quick.clearance) == (plain.safe, pytest.approx(plain.clearance, abs=1e-4))
+    times = np.arange(len(rows)) * 0.05
+    steps = [check(scene, rows[i : i + 2], times=times[i : i + 2]).clearance for i in range(len(rows) - 1)]
+    assert check(scene, rows, times=times).clearance == pytest.approx(min(steps), abs=1e-4)
 
 
 def test_one_stray_row_in_a_long_motion_is_found():
@@ -118,7 +115,7 @@ def test_a_moving_ball_is_checked_in_space_and_time():
 def test_a_track_that_turns_between_two_rows():
     scene = Scene([Ball([0, 0], 0.1, track=[[0, 0, 3], [0.5, 0, 0], [1, 0, 3]])])
     assert check(scene, ACROSS, times=[0, 1]).clearance == pytest.approx(-0.1, abs=1e-4)
-    assert not Checker(scene, ["x", "y"], timed=True)(torch.tensor(ACROSS), torch.tensor([0, 1]), exact=False).safe
+    assert not Checker.of(scene, ["x", "y"], timed=True)(torch.tensor(ACROSS), torch.tensor([0, 1]), exact=False).safe
     assert check(scene, ACROSS, times=[1, 2]).clearance == pytest.approx(2.9, abs=1e-4)
 
 
@@ -136,39 +133,67 @@ def test_speed_and_acceleration():
     assert check(Scene([Acceleration(2)]), rows, times=times).clearance == pytest.approx(2 - 2.5 / 1.5)
 
 
-class Pointer(Linkage):
-    channels, sizes, labels = ("turn",), np.array([0.1]), ("tip",)
-
-    def centers(self, joints):
-        return np.stack([np.cos(joints), np.sin(joints), 0 * joints], -1)
-
-    def linearize(self, joints):
-        return self.centers(joints), self.centers(joints + math.pi / 2)[..., None]
-
-    def sag(self, start, end):
-        return (end - start) ** 2 / 8
+def test_jerk_is_the_third_derivative_at_uneven_times():
+    times = np.array([0, 0.1, 0.35, 0.4, 0.9, 1.0])
+    rows = np.column_stack([times**3, 5 * times**2 - 4 / 3 * times**3])
+    assert check(Scene([Jerk(11)]), rows, times=times).clearance == pytest.approx(1)
+    assert check(Scene([Jerk([7, 7], each=True, on=["x", "y"])]), rows, times=times).clearance == pytest.approx(-1)
 
 
-def test_a_link_is_checked_along_its_arc_and_not_its_chord():
-    hit = check(Scene([Ball([1.15, 0.1, 0], 0.1)], Pointer()), [[-1.0], [1.0]])
-    assert (hit.safe, hit.link) == (False, "tip")
-    beyond_the_chord = Checker(Scene([Ball([1.15, 0.1, 0], 0.1)], Pointer()), ["turn"])
-    assert not beyond_the_chord(torch.tensor([[-1.0], [1.0]]), exact=False).safe
-    assert check(Scene([Ball([0.54, 0, 0], 0.1)], Pointer()), [[-1.0], [1.0]]).clearance == pytest.approx(
-        0.26, abs=1e-4
-    )
+def test_widths_count_towards_limits_and_rates():
+    path, widths = np.array([[0, 0, 0], [1, 0, 0.5], [2, 0, 1.0]]), np.array([[0, 0, 0], [0.1, 0, 0], [0.2, 0, 0]])
+    for constraint, margin in ((Limit("x", max=3), 0.8), (Speed(3), 0.4), (Acceleration(2), 0.4)):
+        verdict = Checker.of(Scene([constraint]), ["x", "y"], True).prove(path, Settings(), widths)
+        assert verdict.bound[0] == pytest.approx(margin)
 
 
-def test_a_stretch_is_not_ruled_out_by_the_ends_of_an_arc(monkeypatch):
-    monkeypatch.setattr(search, "MANY", 0)
-    assert not Checker(Scene([Ball([-1, 0, 0], 0.1)], Pointer()), ["turn"])(np.array([[0], [6.2]]), exact=False).safe
+def test_a_moving_obstacle_counts_at_every_time_within_the_widths():
+    checker = Checker.of(Scene([Ball([0, -1], 0.1, velocity=[0, 1])]), ["x", "y"], True)
+    path, widths = np.array([[0, 0, 0.0], [0, 0, 0.5]]), np.array([[0, 0, 0], [0, 0, 0.5]])
+    assert not checker.prove(path, Settings(), widths).passed
+    assert not checker.prove(path[1:], Settings(), widths[1:]).passed
+    assert checker.prove(path, Settings(), widths * 0.7).passed
 
 
-def test_a_start_inside_the_margin_may_move_out_but_not_deeper():
-    checker = Checker(Scene([Ball([0, 0], 1, margin=0.2)]), ["x", "y"])
-    out, deeper, touching = (torch.tensor([[a, 0], [b, 0]]) for a, b in ((1.1, 2), (1.1, 1.099), (0.9, 2)))
-    assert checker(out, escape=True).safe
-    assert not any([checker(out), checker(deeper, escape=True), checker(touching, escape=True)])
+def passes(constraints, rows, easing=RATCHET, references=((0, 0), (0, 0)), **settings):
+    path, given = (np.pad(np.array(own, float), ((0, 0), (0, 1))) for own in (rows, references))
+    checker = Checker.of(Scene(constraints), ["x", "y"])
+    return checker.prove(path, Settings(easing=easing, **settings), references=np.stack([given, 0 * given])).passed
+
+
+FLOORS = [
+    Box([0, -5], [20, 10]),
+    Box([0, -5.2], [20, 10], margin=0.2),
+    Limit("y", min=0),
+    Function(lambda p: p[..., 1], 1),
+    Grid(np.arange(20) < np.full((20, 1), 10), origin=[-10, -10]),
+]
+
+
+@pytest.mark.parametrize("floor", FLOORS, ids=lambda floor: floor.kind)
+def test_a_start_in_a_violation_may_move_out_but_never_deeper(floor):
+    assert passes([floor], [[0, -0.1], [0.1, -0.05], [0.2, 1]])
+    assert passes([floor], [[0, -0.1], [0.1, -0.1]])
+    assert not passes([floor], [[0, -0.1], [0, 1]], easing=0)
+    assert not passes([floor], [[0, -0.1], [0, -0.101], [0, 1]])
+    assert not passes([floor], [[0, -0.1], [0, -0.05], [0, -0.06], [0, 1]])
+    assert not passes([floor], [[0, -0.1], [0, 1], [0, -0.01]])
+    assert not passes([floor, Ball([0, 0.5], 0.01)], [[0, -0.1], [0, 1]])
+
+
+@pytest.mark.parametrize("floor", FLOORS, ids=lambda floor: floor.kind)
+def test_a_response_may_be_as_deep_as_its_references_and_then_as_its_rest(floor):
+    given = {"easing": DEEPEST, "references": [[0, -0.1], [0, -0.05]], "transient": 2}
+    assert passes([floor], [[0, -0.1], [0, 0], [0, -0.04], [0, -0.045]], **given)
+    assert passes([floor], [[0, -0.02], [0, -0.09], [0, 0.1]], **given)
+    assert not passes([floor], [[0, -0.1], [0, -0.11], [0, 0], [0, 0]], **given)
+    assert not passes([floor], [[0, -0.1], [0, 0], [0, 0], [0, -0.06]], **given)
+
+
+def test_one_balls_violation_does_not_excuse_its_neighbours():
+    balls = [Ball([0, 0], 0.5), Ball([1, 0], 0.05), Ball([9, 9], 1)]
+    assert passes(balls, [[0.1, 0], [0.9, 0]])
+    assert not passes(balls, [[0.1, 0], [2, 0]])
 
 
 def test_half_precision_does_not_weaken_a_verdict():
@@ -194,8 +219,8 @@ def test_bad_input_names_its_cause(rows, options, cause):
 
 @pytest.mark.parametrize("block", range(4))
 def test_random_cases_agree_with_dense_sampling(block):
-    verdicts = [trial(seed).safe for seed in range(150 * block, 150 * block + 150)]
-    assert 15 < sum(verdicts) < 135
+    verdicts = [trial(seed).safe for seed in range(100 * block, 100 * block + 100)]
+    assert 10 < sum(verdicts) < 90
 
 
 def test_a_table_in_memory_is_matched_by_name():

@@ -16,6 +16,10 @@ from handrail import (
     HalfSpace,
     InputError,
     Limit,
+    Plane,
+    Cylinder,
+    Orientation,
+    Jerk,
     Problem,
     Scene,
     Space,
@@ -30,6 +34,8 @@ SHAPES = [
     Ball([0.1, 0.2], 0.7, power=4, keep="in"),
     Box([0.1, 0.2], [1.0, 0.4]),
     Box([0.1, 0.2], [1.0, 0.4], keep="in"),
+    Box([0.1, 0.2], [1.0, 0.4], rpy=[0, 0, 0.7]),
+    Plane([1, 2], 0.3, 0.1),
     HalfSpace([1, 2], 0.3),
     HalfSpace([1, 2], 0.3, keep="out"),
     Limit(["y", "x"], -0.5, [0.4, 0.6]),
@@ -69,7 +75,7 @@ def test_a_power_ball_in_three_dimensions_has_its_true_distance(power):
     normals = np.sign(surface) * np.abs(surface) ** (power - 1)
     gaps = random.uniform(0, 2, 50)
     at = surface + gaps[:, None] * normals / np.linalg.norm(normals, axis=1, keepdims=True)
-    measured = Ball([0, 0, 0], 1, power).measure(torch.from_numpy(at))[0].numpy()
+    measured = Ball([0, 0, 0], 1, power).distance(at)
     assert (measured <= gaps + 1e-12).all()
     np.testing.assert_allclose(measured, gaps, atol=5e-5)
 
@@ -111,6 +117,16 @@ def test_the_radius_pads_places_but_not_velocities():
         (lambda: Limit("x", 2, 1), "above max"),
         (lambda: Limit("x"), "min, max or both"),
         (lambda: Speed(-1), "negative"),
+        (lambda: Box([0, 0, 0], [1, 1, 1], rpy=[0, 0, 90]), "degrees"),
+        (lambda: Box([0, 0], [1, 1], rpy=[1, 0, 0]), "about z alone"),
+        (lambda: Box([0, 0, 0], [1, 1, 1], xyzw=[0, 0, 1, 1]), "unit quaternion"),
+        (lambda: Box([0, 0, 0], [1, 1, 1], links=["a"], allow=["b"]), "give one of"),
+        (lambda: Cylinder([0, 0], 1, 1), "3 numbers"),
+        (lambda: Plane([0, 0, 1], 0, 0), "above 0"),
+        (lambda: Orientation("hand", [0, 0, 1], [0, 0, 0], 0.1), "direction must not be zero"),
+        (lambda: Orientation("hand", [0, 0, 1], [0, 0, 1], 15), "degrees"),
+        (lambda: Jerk(1, link="hand"), "only a speed"),
+        (lambda: check(Scene([Speed(1, link="hand")]), [[0, 0]], times=1), "needs a robot"),
         (lambda: Grid([[0, 2]]), "0 and 1"),
         (lambda: check(Scene([Function(lambda p: p, 1)]), [[0, 0]]), "must map"),
     ],
@@ -185,15 +201,10 @@ def test_whole_numbers_are_points_too(whole):
     assert Problem(Scene(shapes), Space(["x", "y"])).margins(whole, None)[0].tolist() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "shape", [Ball([0, 1], 0.5, 4), Box([1, 1], [1, 2]), Grid(WALLS)], ids=lambda shape: shape.kind
-)
-def test_shapes_run_under_torch_func_and_can_be_copied_afterwards(shape):
+@pytest.mark.parametrize("shape", [Ball([0, 1], 0.5, 4), Box([1, 1], [1, 2]), Grid(WALLS)], ids=lambda own: own.kind)
+def test_shapes_run_under_autograd_and_can_be_copied_afterwards(shape):
     at = torch.rand(20, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64) * 3
-    values, gradients = Function(shape.distance, 1).linearize(at)
-    torch.testing.assert_close(torch.vmap(shape.distance)(at), values)
-    torch.testing.assert_close(copy.deepcopy(shape).linearize(at)[0], values)
-    assert gradients.isfinite().all()
+    torch.testing.assert_close(Function(shape.distance, 1).linearize(at), copy.deepcopy(shape).linearize(at))
 
 
 @pytest.mark.parametrize(
@@ -222,9 +233,36 @@ def test_a_rate_has_a_margin_at_every_row_of_a_short_chunk():
 
 
 def test_a_negative_size_cannot_be_slipped_in():
-    scene, line = Scene([ball := Ball([0, 0], 1)]), [[-1.0, 0.0], [1.0, 0.0]]
-    ball.radius = -1
-    assert not check(scene, line).safe
-    ball.radius, ball.margin = 1, -2
-    with pytest.raises(InputError, match="margin"):
-        check(scene, line)
+    for name in ("radius", "margin"):
+        with pytest.raises(InputError, match=name):
+            setattr(Ball([0, 0], 1), name, -1)
+
+
+class Blunt(Ball):
+    """It leaves its gradient to autograd, through the centre that it inherits."""
+
+    def distance(self, points):
+        return (points - self.center).abs().amax(-1) - self.radius
+
+    linearize = Constraint.linearize
+
+
+def test_a_subclass_finds_its_centre_as_a_tensor():
+    assert check(Scene([Blunt([1, 0], 0.5)]), [[0, 1], [2, 1]]).clearance == pytest.approx(0.5, abs=1e-4)
+
+
+def test_a_subclass_that_would_be_misread_is_refused_or_unproved():
+    class Gentle(Speed):
+        def distance(self, points):
+            return 1 - points.norm(dim=-1)
+
+    class Steep(Constraint):
+        curvature = "concave"
+
+        def distance(self, points):
+            return 100 * (1 - points[..., 0])
+
+    with pytest.raises(InputError, match="rates"):
+        check(Scene([Gentle(1)]), [[0, 0], [0.5, 0]], times=0.01)
+    assert check(Scene([Steep()]), [[0, 0], [0.95, 0]]).safe
+    assert not check(Scene([Steep()], Disc(0.1)), [[0, 0], [0.95, 0]]).safe

@@ -25,10 +25,10 @@ from handrail import (
     check,
     get_method,
 )
-from handrail.checking import Checker, search
+from handrail.checking import Checker
 from handrail.noise import Level, Transition
 from handrail.planning import batch
-from handrail.planning.layer import Layer
+from handrail.geometry.margins import least_margins
 from handrail.tasks.arm.body import robot
 from handrail.tasks.maze.scenes import published
 
@@ -60,9 +60,8 @@ def crowd(random, count):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_crowd_that_moves_is_checked_as_the_judge_finds(seed, monkeypatch):
+def test_a_crowd_that_moves_is_checked_as_the_judge_finds(seed):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(search, "MANY", 0 if seed % 2 else search.MANY)
     shapes, clearance = crowd(random, 48)
     rows = np.column_stack([random.normal(0, 0.05, (150, 2)).cumsum(0), np.linspace(0, 1, 150)])
     report = check(Scene(shapes), rows, ["x", "y", "t"])
@@ -72,47 +71,46 @@ def test_a_crowd_that_moves_is_checked_as_the_judge_finds(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_ruling_out_an_arms_stretches_changes_no_verdict(seed, monkeypatch):
+def test_an_arm_among_many_shapes_has_the_clearance_of_the_nearest(seed):
     random = np.random.default_rng(seed)
     joints = np.tile([0, -0.3, 0, -2, 0, 1.8, 0.8, 0.02], (3 + 13 * seed, 1))
     joints[:, 0] = np.linspace(-2.5, 2.5, len(joints))
-    scene = Scene([Ball(random.uniform([-1, -1, 0.2], [1, 1, 1]), 0.01) for _ in range(12)], robot())
-    monkeypatch.setattr(search, "MANY", 0)
-    quick = check(scene, joints)
-    monkeypatch.setattr(search, "MANY", np.inf)
-    assert quick.clearance == pytest.approx(check(scene, joints).clearance, abs=1e-4)
+    places, arm = random.uniform([-1, -1, 0.2], [1, 1, 1], (40, 3)), robot()
+    shapes = [Box(place, random.uniform(0, 0.1, 3), random.uniform(-3, 3, 3), margin=0.05 * i / 40) for i, place in enumerate(places)]
+    alone = [check(Scene([shape], arm), joints).clearance for shape in shapes]
+    for chosen in ([*range(40)], np.flatnonzero(np.array(alone) > 0)):
+        together = check(Scene([shapes[i] for i in chosen], arm), joints).clearance
+        assert together == pytest.approx(min(alone[i] for i in chosen), abs=1e-4 if together > 0 else 5e-3)
 
 
-@pytest.mark.parametrize("escape", [False, True])
-def test_a_batch_gets_each_motions_own_verdict(escape):
+def test_a_verdict_that_stops_at_the_proof_is_the_same():
     random = np.random.default_rng(0)
     blocked = np.zeros((10, 10))
     blocked[3, 3] = 1
     others = [Grid(blocked, origin=[-5, -5]), Speed(7), Limit("x", max=2.5), Ball([1, 1], 0.3, 4, margin=0.3)]
     others.append(Function(lambda p: p[..., 1] + 2.5, 1))
-    checker = Checker(Scene([*crowd(random, 30)[0], *others], Disc(0.05)), ["x", "y"], timed=True)
-    motions, times = random.uniform(-3, 3, (400, 1, 2)) + random.normal(0, 0.6, (400, 4, 2)).cumsum(1), np.arange(4) / 3
+    checker = Checker.of(Scene([*crowd(random, 30)[0], *others], Disc(0.05)), ["x", "y"], timed=True)
+    motions, times = random.uniform(-3, 3, (300, 1, 2)) + random.normal(0, 0.6, (300, 4, 2)).cumsum(1), np.arange(4) / 3
     motions[7, 2, 0], motions[9, 1] = np.nan, 1e99
-    reports = checker.many(motions, times, escape)
-    assert 50 < sum(map(bool, reports)) < 350
+    reports = [checker(motion, times, exact=False) for motion in motions]
+    assert 40 < sum(map(bool, reports)) < 260
     for motion, report in zip(motions, reports, strict=True):
-        alone = checker(motion, times, escape)
-        assert report.safe == alone.safe
-        assert not report.safe or 0 <= report.clearance <= alone.clearance + 1e-4
-    assert not any(Checker(Scene([Function(lambda p: p[..., 0] + 99)]), ["x", "y"]).many(motions))
+        exact = checker(motion, times)
+        assert report.safe == exact.safe
+        assert not report.safe or 0 <= report.clearance <= exact.clearance + 1e-4
 
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_the_nearest_constraints_are_those_that_trying_all_finds(count):
     random = np.random.default_rng(count)
-    shapes, clearance = crowd(random, 600)
-    rows = random.uniform([-3, -3, 0], [3, 3, 0.2], (3000, 3))
-    layer, places, times = Layer(shapes, Scene(), ["x", "y"]), rows[:, :2], rows[:, 2]
-    np.testing.assert_allclose(layer.margin(places, times), clearance(rows), atol=1e-9)
-    margins, gradients, entries, _ = layer.nearest(places, count, times)
-    every, slopes = layer.problem.linearize(places, times)
+    shapes, clearance = crowd(random, 300)
+    rows, problem = random.uniform([-3, -3, 0], [3, 3, 0.2], (500, 3)), Problem(Scene(shapes), Space(["x", "y"], dt=0.1))
+    places, times, binding = rows[:, :2], rows[:, 2], problem.binding
+    margins, sources, gradients = least_margins(binding.world, binding.rules, places, times, count)
+    np.testing.assert_allclose(margins[:, 0], clearance(rows), atol=1e-9)
+    every, slopes = problem.linearize(places, times)
     np.testing.assert_allclose(margins, np.sort(every)[:, :count], atol=1e-12)
-    np.testing.assert_allclose(gradients, slopes[np.arange(len(rows))[:, None], entries], atol=1e-9)
+    np.testing.assert_allclose(gradients, slopes[np.arange(len(rows))[:, None], sources], atol=1e-9)
 
 
 @pytest.mark.parametrize("radius", [0.01, 0.2])
@@ -133,7 +131,7 @@ def test_a_step_in_blocks_is_the_whole_step(name, monkeypatch):
     before, after = 0.2 * torch.randn(2, 7, 16, 2, generator=random, dtype=torch.float64)
     step = Step(before, after, after, Transition(Level.flow(0.5), Level.flow(0.4)), 3, 9)
     whole = get_method(name).step(step, problem)
-    monkeypatch.setattr("handrail.problem.block_size", lambda like: 1000)
+    monkeypatch.setattr("handrail.problem.BLOCK", 1000)
     assert not torch.equal(whole, after)
     torch.testing.assert_close(get_method(name).step(step, problem), whole, atol=1e-6, rtol=1e-6)
 

@@ -101,7 +101,10 @@ def verdicts(cases: list[Case], folder: Path) -> list[Row]:
     for label in LABELS:
         own = [case for case in cases if case.label == label]
         safe = sum(case.checker()(case.rows).safe for case in own)
-        free = sum(peer.among(case.scene.constraints)(_samples(case.rows)) for case in own)
+        free = 0
+        for case in own:
+            peer.place(case.scene.constraints)
+            free += peer.are_free(_samples(case.rows))
         rows.append({"label": label, "paths": len(own), "safe": safe, "free for the peer": free})
     return rows
 
@@ -112,11 +115,13 @@ def speed(cases: list[Case], folder: Path) -> list[Row]:
     times: dict[str, list[float]] = {}
     for case in cases:
         checker, samples = case.checker(), _samples(case.rows)
+        for peer in peers.values():
+            peer.place(case.scene.constraints)
         own = {
             "Handrail: the proof": _least_time(checker, case.rows, None, False),
             "Handrail: with the exact clearance": _least_time(checker, case.rows),
             "Handrail: binding the scene": _least_time(Binding, case.scene, checker.channels, False),
-            **{name: _least_time(peer.among(case.scene.constraints), samples) for name, peer in peers.items()},
+            **{name: _least_time(peer.are_free, samples) for name, peer in peers.items()},
         }
         for name, seconds in own.items():
             times.setdefault(name, []).append(seconds)

@@ -1,6 +1,6 @@
 """The peer of `bench mbm`: Pinocchio and coal, which sample a path and prove nothing between the samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,8 @@ class Peer:
         self.links.addAllCollisionPairs()
         self.pin.removeCollisionPairs(self.model, self.links, str(urdf.with_suffix(".srdf")))
 
-    def among(self, obstacles: Sequence[Constraint]) -> Callable[[Array], bool]:
-        """A function that says whether all of some poses (pose, joint) are free. Its loop runs in C++."""
+    def place(self, obstacles: Sequence[Constraint]) -> None:
+        """Make these its obstacles."""
         pin, geometry = self.pin, self.links.copy()
         moving = [index for index, link in enumerate(geometry.geometryObjects) if link.parentJoint]
         for number, obstacle in enumerate(obstacles):
@@ -40,12 +40,11 @@ class Peer:
             for link in moving:
                 geometry.addCollisionPair(pin.CollisionPair(link, index))
         make = pin.BroadPhaseManagerPool_DynamicAABBTreeCollisionManager if self.broad_phase else pin.GeometryPool
-        pool = make(self.model, geometry, 1)
+        self.geometry, self.pool = geometry, make(self.model, geometry, 1)  # the pool does not keep it alive
 
-        def are_free(poses: Array) -> bool:
-            return geometry is not None and not any(pin.computeCollisionsInParallel(1, pool, poses.T, True, True))
-
-        return are_free  # it keeps `geometry` alive, which the pool only points at
+    def are_free(self, poses: Array) -> bool:
+        """Whether all of `poses` (pose, joint) are. The loop runs in C++, and ends at the first collision."""
+        return not any(self.pin.computeCollisionsInParallel(1, self.pool, poses.T, True, True))
 
     def _shape(self, obstacle: Constraint) -> tuple[Any, Any]:
         if type(obstacle) is Box:

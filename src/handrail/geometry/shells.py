@@ -1,6 +1,7 @@
 """Makes the triangles of a mesh into closed shells, so that inside and outside are parted by triangles alone.
 
-A *shell* is a set of triangles that hang together by their edges. Faces are (triangle, 3) indices of vertices.
+A *shell* is a set of triangles that hang together by their edges, or along seams.
+Faces are (triangle, 3) indices of vertices.
 """
 
 from itertools import pairwise
@@ -53,10 +54,15 @@ def _edges(faces: Table) -> tuple[Table, Table]:
     return edges, np.unique(edges.min(1) * (faces.max() + 1) + edges.max(1), return_inverse=True)[1]
 
 
+def _loose(faces: Table) -> Table:
+    """The vertices of the edges that belong to one face alone."""
+    edges, numbers = _edges(faces)
+    return np.unique(edges[np.bincount(numbers)[numbers] == 1])
+
+
 def _welded(vertices: Table, faces: Table, tolerance: float) -> Table:
     """The faces, with the vertices on either side of a seam made one."""
-    edges, numbers = _edges(faces)
-    loose = np.unique(edges[np.bincount(numbers)[numbers] == 1])
+    loose = _loose(faces)
     near = KDTree(vertices[loose]).query(vertices[loose], 8, distance_upper_bound=tolerance)[1]
     one, rank = np.nonzero(near < len(loose))
     groups = _components(len(vertices), loose[one], loose[near[one, rank]])
@@ -65,9 +71,11 @@ def _welded(vertices: Table, faces: Table, tolerance: float) -> Table:
 
 def _shells(faces: Table) -> Table:
     """(triangle,): the shell of each."""
-    numbers = _edges(faces)[1]
-    count = len(faces) + numbers.max() + 1
-    return _components(count, np.arange(len(numbers)) // 3, len(faces) + numbers)[: len(faces)]
+    numbers, corners, count = _edges(faces)[1], faces.ravel(), len(faces)
+    seams, owners = np.isin(corners, _loose(faces)), np.arange(3 * count) // 3
+    joints = count + np.append(numbers, 3 * count + corners[seams])
+    shells = _components(joints.max() + 1, np.append(owners, owners[seams]), joints)[:count]
+    return np.unique(shells, return_inverse=True)[1]
 
 
 def _one_side(faces: Table, shells: Table) -> tuple[Table, Table]:

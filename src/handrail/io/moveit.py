@@ -69,7 +69,8 @@ def _only_scene(documents: list[Any]) -> dict[str, Any]:
 @contextmanager
 def _object(message: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """The name and the fields of a CollisionObject. An error in the block starts with that name."""
-    name = str(fields("a collision object", message).get("id") or "unnamed object")
+    message = fields("a collision object", message)
+    name = str(message.get("id") or "unnamed object")
     try:
         if str(message.get("operation", 0)).strip().lower() not in ADDING:
             raise InputError(f"its operation is {message['operation']!r:.20}, which changes a scene that is not here")
@@ -212,7 +213,7 @@ class _PlanningScene:
         raise unknown("frame", name, filter(None, self.frames))
 
     def _attach(self, attached: dict[str, Any]) -> None:
-        with _object(attached.get("object") or {}) as (name, message):
+        with _object(attached.get("object")) as (name, message):
             robot = self._arm("an attached object")
             own, mounts = robot.description, robot.chain.mounts
             link = own.link(attached.get("link_name"))
