@@ -316,6 +316,9 @@ def trial(seed):
         beyond = checker_of(make(max(worst + 10 * NOISE, 0)), own)
         assert not any(beyond.prove(path, Settings(goal), widths).passed for goal in (EXACT, VERDICT)), f"WIDTHS, {case}"
         assert checker.prove(path, Settings(), widths).passed or truth < slack + 12 * widths.max(), f"WIDTHS, {case}"
+        for goal in (EXACT, VERDICT):  # nothing is left open unless it is too close to call
+            verdict = checker.prove(path, Settings(goal, budget=2**14), widths)
+            assert verdict.passed or verdict.least[0] < slack, f"UNPROVED, {case}"
     return report.safe
 
 
@@ -326,7 +329,7 @@ def easing_trial(seed):
     make, clearances = random_constraint(kind, own, random)
     rows = np.linspace(0, len(path) - 1, 16 * len(path) - 15)
     path = path[0] + (path - path[0]) * np.append(np.full(len(own.channels), random.choice([0.03, 0.3])), 1)
-    values = clearances(at(path, rows))
+    values = clearances(at(path, rows)).clip(-9, 9)
     margin = max(values[0].min() + 10 ** random.uniform(-3, -1), 0)
     values, checker, case = values - margin, checker_of(make(margin), own), f"seed {seed}, {kind}"
     if kind == "orientation" and margin > 1.4:  # it leaves nothing that is allowed

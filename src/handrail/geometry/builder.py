@@ -1,6 +1,7 @@
 """Assembles the tables of a `World` from joints, solids and the forms of constraints."""
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from handrail.geometry.tables import (
     PAIR,
     PLANE,
     RULE,
+    SEED,
+    SEED_GRID,
     SHAPE,
     SHAPES,
     SOLID,
@@ -143,9 +146,9 @@ class WorldBuilder:
             self._pair(bound, False)
             items[form.kind].append(form.items)
             cells.append(form.cells.ravel())
-        joints, (solids, vertices, edges) = np.array(self.joints, JOINT), self._solid_tables()
+        joints, (solids, *hulls) = np.array(self.joints, JOINT), _solid_tables(self.solids)
         world = World(
-            joints, solids, vertices, edges, _joined(self._shapes, (0,), SHAPE), _joined(items[BALLS], (0, 4)),
+            joints, solids, *hulls, _joined(self._shapes, (0,), SHAPE), _joined(items[BALLS], (0, 4)),
             _joined(items[FACETS], (0, 3, 3)), _joined(cells, (0,), bool), *self._track_tables(),
             np.array(self._groups, GROUP), _joined([boxes for boxes, _ in self._trees], (0, 7)),
             _joined([links for _, links in self._trees], (0, 4), np.int32),
@@ -201,17 +204,6 @@ class WorldBuilder:
             (own.solid, group, NONE, 0, 0.0, own.relief, False, own.commanded, exact, NONE) for own in bound
         ]
 
-    def _solid_tables(self) -> tuple[Table, Table, Table]:
-        parts = [solid.tables for _, solid in self.solids]
-        empty = np.zeros(0, SOLID), np.zeros(0, VERTEX), np.zeros(0, np.uint32)
-        solids, vertices, edges = (_copied(column) for column in zip(empty, *parts, strict=True))
-        counts, lengths = solids["end"].copy(), np.array([len(own) for *_, own in parts], int)
-        solids["body"], solids["end"] = [body for body, _ in self.solids], counts.cumsum()
-        solids["first"] = solids["end"] - counts
-        for name in ("first", "end"):
-            vertices[name] += (lengths.cumsum() - lengths).repeat(counts).astype(np.uint32)
-        return solids, vertices, edges
-
     def _track_tables(self) -> tuple[Table, Table]:
         knots, tracks = np.zeros((sum(len(times) for times, *_ in self._tracks), 4)), []
         first = 0
@@ -222,6 +214,28 @@ class WorldBuilder:
             speed = (np.sqrt(np.square(steps[:, :3]).sum(1)) / steps[:, 3]).max()
             tracks.append((first, first := first + len(times), endless, speed * (1 + 1e-12)))
         return np.array(tracks, TRACK), knots
+
+
+def _solid_tables(solids: list[tuple[int, Solid]]) -> tuple[Table, Table, Table, Table]:
+    """The solids' records, vertices, edges and seeds."""
+    hulls = tuple(solid for _, solid in solids if len(solid.edges))
+    (edges, seeds), parts = _hull_tables(hulls), [solid.tables for _, solid in solids]
+    records = _copied([np.zeros(0, SOLID), *(own[0] for own in parts)])
+    vertices = _copied([np.zeros(0, VERTEX), *(own[1] for own in parts)])
+    counts, lengths = records["end"].copy(), np.array([len(own[2]) for own in parts], int)
+    records["body"], records["end"] = [body for body, _ in solids], counts.cumsum()
+    records["first"] = records["end"] - counts
+    records["seeds"][lengths > 0] = np.arange(0, len(seeds), 6 * SEED_GRID**2)
+    for name in ("first", "end"):
+        vertices[name] += (lengths.cumsum() - lengths).repeat(counts).astype(np.uint32)
+    return records, vertices, edges, seeds
+
+
+@lru_cache(4)
+def _hull_tables(hulls: tuple[Solid, ...]) -> tuple[Table, Table]:
+    """The edges and the seeds of some hulls. They are large, so the worlds of one robot share them."""
+    edges = np.concatenate([np.zeros(0, np.uint32), *(hull.tables[2] for hull in hulls)])
+    return edges, _copied([np.zeros(0, SEED), *(hull.tables[3] for hull in hulls)])
 
 
 def _copied(parts: Sequence[Table]) -> Table:

@@ -5,14 +5,14 @@ solid strays from its chord. That, and the allowance for the widths, is subtract
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from handrail.geometry.ball_tree import DEPTH
 from handrail.geometry.compiler import allocating, helper, inlined
 from handrail.geometry.gjk import Couple, closest, extremes
-from handrail.geometry.kinematics import deviation, frame
+from handrail.geometry.kinematics import Motion, deviation, frame
 from handrail.geometry.primitives import on_segment, point_distance, radius_of, shape_distance
 from handrail.geometry.tables import (
     NONE,
@@ -43,6 +43,7 @@ from handrail.geometry.vectors import (
     step,
     subtract,
     transform,
+    unit,
     unrotate,
     untransform,
     vector,
@@ -52,6 +53,13 @@ ROUNDING = 16 * 2.0**-52
 """The error of a distance in float64, relative to the size of the numbers involved."""
 HULL_ROUNDING = 1e-10
 """How far a vertex may stand outside a computed hull, relative to the hull's size."""
+ROUGHNESS = 0.2
+"""On a stretch, a hull's furthest vertex need only be found to this share of how far its path bends."""
+HOPE = 0.25
+"""A plane is tried along a stretch only if its gap at the middle has this share of that distance to spare."""
+Plane: TypeAlias = tuple[Vector, float, float]
+"""A unit normal at the middle, which turns with the pair's base; the gap along it there; and the tolerance of gaps.
+A normal of zero stands for a region to stay in. The depth in that is concave, so its ends bound it just as well."""
 
 
 class Query(NamedTuple):
@@ -74,6 +82,7 @@ def new_work(world: World, columns: int) -> Work:
         np.zeros((SLOTS, columns)),
         np.zeros((SLOTS, columns)),
         np.empty((SLOTS, len(world.joints), 4, 3)),
+        np.full(SLOTS, np.nan),
         np.zeros((2, 4, 3)),
         np.empty(DEPTH + 2, np.int64),
         np.zeros((2, 3)),
@@ -84,6 +93,12 @@ def new_work(world: World, columns: int) -> Work:
 def at_slot(query: Query, slot: int, easing: int) -> Query:
     """The same query, at one configuration."""
     return Query(slot, slot, slot, query.margins, query.magnitude, easing)
+
+
+@inlined
+def _may_split(query: Query) -> bool:
+    """Whether a bound that falls short only makes the search split the stretch, so that its value does not matter."""
+    return query.start != query.end and query.easing == STRICT
 
 
 @inlined
@@ -158,81 +173,87 @@ def _contained(world: World, couple: Couple) -> tuple[float, Vector, Vector]:
     return best, normal, witness
 
 
-@helper
-def _along(world: World, work: Work, pair: Record, element: int, query: Query, normal: Vector, gap: float) -> float:
-    """A lower bound on the distance over the query, from the plane with this normal at its middle.
+@inlined
+def _gap_at(world: World, work: Work, pair: Record, element: int, slot: int, fixed: Vector, tolerance: float) -> float:
+    """The gap at a slot along a normal that is `fixed` in the pair's base or, if that is zero, the depth in a region."""
+    couple = couple_at(world, work, pair, element, slot)
+    if not dot(fixed, fixed):
+        return _contained(world, couple)[0]
+    return extremes(world, couple, rotate(frame(work.frames[slot], pair.base), fixed), tolerance)[0]
 
-    `gap` is the gap along the normal at the middle, or NaN if that is not known. A normal of zero stands for a region
-    to stay in. Its distance is concave, so its ends bound it just as well.
-    """
-    kind, start, middle, end = _kind(world, pair), query.start, query.middle, query.end
-    curvature, first, last = deviation(
-        world.joints, world.solids[pair.solid], pair.base, work, start, middle, end, normal
-    )
-    if kind == SOLIDS:
-        more = deviation(world.joints, world.solids[element], pair.base, work, start, middle, end, normal)
-        curvature, first, last = curvature + more[0], first + more[1], last + more[2]
-    fixed = unrotate(frame(work.frames[middle], pair.base), normal)  # the plane turns with the body that both share
+
+@helper
+def _along(
+    world: World, work: Work, pair: Record, element: int, query: Query, plane: Plane, strayed: float, need: float
+) -> float:
+    """A lower bound on the distance over the query, from one plane, refined only if that could make it reach `need`."""
+    (normal, first, tolerance), kind, start, middle, end = plane, _kind(world, pair), query.start, query.middle, query.end
+    last, fixed = first, unrotate(frame(work.frames[middle], pair.base), normal)
     for slot in (start, end):
-        if start != end or math.isnan(gap):
-            couple, own = (
-                couple_at(world, work, pair, element, slot),
-                rotate(frame(work.frames[slot], pair.base), fixed),
-            )
-            gap = dot(own, extremes(world, couple, own)[1]) if dot(own, own) else _contained(world, couple)[0]
-        if start == end:
-            first = last = gap - first
-            break
-        first, last = (gap - first, last) if slot == start else (first, gap - last)
-    bound = min(first, last)
-    if not curvature <= 2 * abs(last - first):  # the parabola below the chord has its lowest point between the ends
-        bound = (first + last) / 2 - curvature / 8 - (last - first) ** 2 / (2 * curvature)
+        if start != end:
+            first, last = last, _gap_at(world, work, pair, element, slot, fixed, tolerance)
     index = _track(world, pair, kind, element)
     if index != NONE:
         track, times = world.tracks[index], work.configs[:, -1]
-        bound -= chord_deviation(track, world.knots, times[start], times[end]) + track.speed * _time_width(work, query)
-    return bound
+        wander = chord_deviation(track, world.knots, times[start], times[end]) + track.speed * _time_width(work, query)
+        first, last = first - wander, last - wander
+    if not strayed or min(first, last) - strayed >= need or (min(first, last) < need and _may_split(query)):
+        return min(first, last) - strayed
+    curvature = 0.0
+    for solid in (pair.solid, element if kind == SOLIDS else NONE):
+        if solid != NONE:
+            own = deviation(world.joints, world.solids[solid], pair.base, work, start, middle, end, normal)
+            curvature, first, last = curvature + own[0], first - own[1], last - own[2]
+    if curvature <= 2 * abs(last - first):
+        return min(first, last)
+    return (first + last) / 2 - curvature / 8 - (last - first) ** 2 / (2 * curvature)  # the lowest point of a parabola
 
 
 @helper
 def element_bound(
-    world: World, work: Work, pair: Record, element: int, query: Query, moved: float, need: float
+    world: World, work: Work, pair: Record, element: int, query: Query, motion: Motion, need: float
 ) -> tuple[float, Vector, Vector]:
     """A lower bound on the clearance from one element, refined only until it reaches `need`.
 
-    If it does not, the normal and the solid's nearest point at the middle come with it.
+    If it does not, the normal and the solid's nearest point at the middle come with it. Each step costs more than the
+    one before: the ball round the solid, one rough plane, the best plane at the middle, and that plane at both ends.
     """
     solid, couple = world.solids[pair.solid], couple_at(world, work, pair, element, query.middle)
-    padding = _padding(world, work, pair, element, query) - pair.relief
+    padding, (moved, strayed, bent) = _padding(world, work, pair, element, query) - pair.relief, motion
     if couple.kind == SHAPES and world.shapes[element].contains:
         gap, normal, witness = _contained(world, couple)
-        return _along(world, work, pair, element, query, ZERO, gap) - padding, normal, witness
+        return _along(world, work, pair, element, query, (ZERO, gap, 0.0), strayed, need + padding) - padding, normal, witness
     moved += drift(world, work, _track(world, pair, couple.kind, element), query)
     witness = transform(couple.pose, vector(solid.center))
     local = flattened(untransform(couple.place, witness), couple.planar)
-    distance, normal = point_distance(world, couple.kind, element, local)
-    bound = distance - solid.extent - moved - padding
+    gap, normal = point_distance(world, couple.kind, element, local)
+    bound = gap - solid.extent - moved - padding
     if bound >= need:
         return bound, normal, witness
-    gap, normal = distance, rotate(couple.place, normal)
-    if solid.end > solid.first + 1:  # most near misses are settled by the capsule round the solid
-        near = step(local, unrotate(couple.place, normal), -distance)
+    may_split = _may_split(query)
+    tolerance = ROUGHNESS * bent if may_split else 0.0
+    if solid.end > solid.first + 1:  # the way from the element to the solid's spine is a good first normal
+        near = step(local, normal, -gap)
         a, b = _spine_end(world, couple, 0, near), _spine_end(world, couple, 1, near)
-        local = step(step(near, a, 1.0), subtract(b, a), on_segment(a, b))
-        normal = rotate(couple.place, point_distance(world, couple.kind, element, local)[1])
+        gap, normal = point_distance(world, couple.kind, element, step(step(near, a, 1.0), subtract(b, a), on_segment(a, b)))
+    normal = rotate(couple.place, normal)
     if (
         solid.end > solid.first + 1
         or couple.kind == SOLIDS
         or (couple.kind == SHAPES and world.shapes[element].kind == SUPERBALL)
     ):
-        threshold = need + padding if query.start != query.end and query.easing == STRICT else -math.inf
-        gap, normal, witness = closest(world, work.simplex, couple, normal, need + padding + moved, threshold)
-    if (
-        moved
-        and gap - moved - padding < need
-        and (query.start == query.end or query.easing != STRICT or gap - padding >= need)
-    ):
-        along = _along(world, work, pair, element, query, normal, gap)
+        normal = unit(flattened(normal, couple.planar))
+        rough = extremes(world, couple, normal, math.inf)[0]
+        if rough - moved - padding >= need:
+            return rough - moved - padding, normal, witness
+        if may_split and rough - padding - HOPE * bent >= need:
+            along = _along(world, work, pair, element, query, (normal, rough, math.inf), strayed, need + padding) - padding
+            if along >= need:
+                return along, normal, witness
+        threshold = need + padding + HOPE * bent if may_split else -math.inf
+        gap, normal, witness = closest(world, work.simplex, couple, normal, need + padding + moved, threshold, tolerance)
+    if moved and gap - moved - padding < need and (not may_split or gap - padding - HOPE * bent >= need):
+        along = _along(world, work, pair, element, query, (normal, gap, tolerance), strayed, need + padding)
         return (along if along > gap - moved else gap - moved) - padding, normal, witness
     return gap - moved - padding, normal, witness
 

@@ -52,6 +52,11 @@ def inlined(function: Loop) -> Loop:
     return _once(numba.njit(forceinline=True, **INTERNAL)(function))
 
 
+def fused(function: Loop) -> Loop:
+    """An `inlined` function whose products and sums may be rounded once and not twice, which is faster."""
+    return _once(numba.njit(forceinline=True, fastmath={"contract"}, **INTERNAL)(function))
+
+
 def _once(dispatcher: Any) -> Any:
     """Compile a helper once for each set of types. Numba would compile it again for each constant that it is given."""
     template = dispatcher.get_call_template

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from handrail.geometry.compiler import helper, inlined
 from handrail.geometry.primitives import hull_support, on_segment, on_triangle, support
-from handrail.geometry.tables import FACETS, PLANE, SHAPES, Table, World
+from handrail.geometry.tables import FACETS, PLANE, SHAPES, SOLIDS, Table, World
 from handrail.geometry.vectors import (
     ZERO,
     Pose,
@@ -34,8 +34,6 @@ from handrail.geometry.vectors import (
 ITERATIONS = 48
 PRECISION = 1e-9
 """The search ends when the distance is known to this share of itself."""
-SPARE_SHARE = 0.2
-"""Or, given a threshold, when it is known to this share of what it has to spare."""
 DEPTH_ITERATIONS = 16
 """The most refinements of the direction in which two overlapping bodies part soonest."""
 STANDOFF = 0.02
@@ -54,12 +52,20 @@ class Couple(NamedTuple):
 
 
 @helper
-def extremes(world: World, couple: Couple, normal: Vector) -> tuple[Vector, Vector]:
-    """The solid's lowest point along `normal`, and its offset from the element's highest. Radii are left out."""
-    pose, place = couple.pose, couple.place
-    low = hull_support(world.solids[couple.solid], world.vertices, world.edges, unrotate(pose, scale(normal, -1.0)))
-    own, other = transform(pose, low), support(world, couple.kind, couple.element, unrotate(place, normal))
-    return own, flattened(subtract(subtract(own, place[3]), rotate(place, other)), couple.planar)
+def extremes(world: World, couple: Couple, normal: Vector, tolerance: float) -> tuple[float, Vector, Vector]:
+    """The gap along `normal`, the solid's lowest point, and its offset from the element's highest. Radii are left out.
+
+    Each point may be off by `tolerance`. The gap is then less than theirs, and still a lower bound.
+    """
+    pose, place, loose = couple.pose, couple.place, 0.0
+    low, shortfall = hull_support(world, couple.solid, unrotate(pose, scale(normal, -1.0)), tolerance)
+    if couple.kind == SOLIDS:
+        high, loose = hull_support(world, couple.element, unrotate(place, normal), tolerance)
+    else:
+        high = support(world, couple.kind, couple.element, unrotate(place, normal))
+    own = transform(pose, low)
+    offset = flattened(subtract(subtract(own, place[3]), rotate(place, high)), couple.planar)
+    return dot(normal, offset) - shortfall - loose, own, offset
 
 
 @inlined
@@ -100,18 +106,15 @@ def _reduce(simplex: Table, size: int) -> tuple[Vector, Vector, int]:
 
 @helper
 def _separation(
-    world: World, simplex: Table, couple: Couple, normal: Vector, enough: float, threshold: float
+    world: World, simplex: Table, couple: Couple, normal: Vector, enough: float, threshold: float, tolerance: float
 ) -> tuple[float, Vector, Vector]:
     """The widest gap found, its normal, and the solid's nearest point. The gap is not above 0 if the two overlap."""
     best, found, witness, size, distance = -1e300, normal, ZERO, 0, 1e300
     for _ in range(ITERATIONS):
-        own, offset = extremes(world, couple, normal)
-        gap = dot(normal, offset)
+        gap, own, offset = extremes(world, couple, normal, tolerance)
         if gap > best:
             best, found = gap, normal
-        if best >= enough or distance < threshold or not distance - best > PRECISION * distance:
-            break
-        if threshold > -math.inf and distance - best < SPARE_SHARE * (distance - threshold):
+        if best >= enough or distance < threshold or not distance - best > PRECISION * distance + 2 * tolerance:
             break
         store(simplex[0], size, offset)
         store(simplex[1], size, own)
@@ -135,7 +138,7 @@ def _trial_direction(world: World, couple: Couple, trial: int) -> Vector:
 
 @helper
 def closest(
-    world: World, simplex: Table, couple: Couple, normal: Vector, enough: float, threshold: float
+    world: World, simplex: Table, couple: Couple, normal: Vector, enough: float, threshold: float, tolerance: float
 ) -> tuple[float, Vector, Vector]:
     """The signed distance, less both radii; the unit normal from the element to the solid; and the solid's point.
 
@@ -144,20 +147,21 @@ def closest(
     Args:
         normal: a first guess.
         enough: the search ends as soon as the gap reaches this.
-        threshold: unless it is minus infinity, only a plane that leaves more than this is of use, and a rough one will do.
+        threshold: it also ends as soon as the distance is known to be below this.
+        tolerance: as for `extremes`. The gap need be no more exact.
     """
     solid, pose, place = world.solids[couple.solid], couple.pose, couple.place
     center, normal = transform(pose, vector(solid.center)), unit(flattened(normal, couple.planar))
     if couple.kind == SHAPES and world.shapes[couple.element].kind == PLANE:
-        own, offset = extremes(world, couple, normal)
-        return dot(normal, offset), normal, own
+        gap, own, _ = extremes(world, couple, normal, tolerance)
+        return gap, normal, own
     best, found, witness, apart = -1e300, normal, center, 0.0
     for done in range(DEPTH_ITERATIONS):
         moved = Couple(
             couple.solid, shifted(pose, scale(found, apart)), couple.kind, couple.element, place, couple.planar
         )
         gap, normal, own = _separation(
-            world, simplex, moved, found, math.inf if done else enough, -math.inf if done else threshold
+            world, simplex, moved, found, math.inf if done else enough, -math.inf if done else threshold, tolerance
         )
         if not done and (gap > 0 or gap >= enough or threshold > 0):
             return gap, normal, own
@@ -169,7 +173,7 @@ def closest(
         best, found = gap, normal
         for trial in range(0 if done else 6):
             normal = _trial_direction(world, couple, trial)
-            gap = dot(normal, extremes(world, couple, normal)[1])
+            gap = extremes(world, couple, normal, tolerance)[0]
             if gap > best:
                 best, found = gap, normal
         apart = -best * (1 + STANDOFF) + 1e-6 * solid.extent

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from handrail.geometry.tables import SEED_GRID, SOLID, VERTEX, Table
+from handrail.geometry.tables import NONE, SEED, SEED_GRID, SHORTFALL_UNIT, SOLID, UNKNOWN_SHORTFALL, VERTEX, Table
 
 CYLINDER_SIDES = 64
 """A cylinder counts as the prism round it, which stands out by 0.12% of the radius."""
@@ -15,6 +15,8 @@ ELLIPSOID_VERTICES = 1500
 """An ellipsoid counts as a polytope round it, which stands out by under 0.3% of its size."""
 FEW = 12
 """So few vertices are searched faster one by one than along edges."""
+SEED_BLOCK = 64
+"""The corners are taken in one block for every so many vertices, to bound the memory."""
 _NO_EDGES = np.zeros((0, 2), np.int32)
 
 
@@ -78,8 +80,8 @@ class Solid:
         return replace(self, vertices=self.vertices @ matrix[:3, :3].T + matrix[:3, 3])
 
     @cached_property
-    def tables(self) -> tuple[Table, Table, Table]:
-        """Its `SOLID` record, its `VERTEX` records and its neighbours, with indices that count from 0."""
+    def tables(self) -> tuple[Table, Table, Table, Table]:
+        """Its `SOLID` record, `VERTEX` records, neighbours and `SEED` records, with indices that count from 0."""
         points, record, vertices = self.vertices, np.zeros(1, SOLID), np.zeros(len(self.vertices), VERTEX)
         starts = np.searchsorted(self.edges[:, 0], np.arange(len(points) + 1))
         vertices["position"], vertices["first"], vertices["end"] = points, starts[:-1], starts[1:]
@@ -88,9 +90,9 @@ class Solid:
         if len(points) > 1:
             record["extent"], record["inner"] = np.linalg.norm(points - center, axis=1).max(), points.mean(0)
             record["spine"], record["girth"] = _capsule_round(points, center)
-        if len(self.edges):
-            record["seeds"] = (_seed_directions() @ points[: 2**16].T).argmax(1)
-        return record, vertices, self.edges[:, 1].astype(np.uint32)
+        seeds = _seeds(points - center, record["extent"][0]) if len(self.edges) else np.zeros(0, SEED)
+        record["seeds"] = 0 if len(seeds) else NONE
+        return record, vertices, self.edges[:, 1].astype(np.uint32), seeds
 
 
 def spiral(count: int) -> Table:
@@ -101,11 +103,26 @@ def spiral(count: int) -> Table:
 
 
 @cache
-def _seed_directions() -> Table:
-    """(cell, 3): the middle of each cell of the cube in `SEED_GRID`, in the order that `hull_support` numbers them."""
-    cells = (np.indices((SEED_GRID,) * 2).reshape(2, -1).T + 0.5) * 2 / SEED_GRID - 1
-    faces = (np.column_stack([np.full(len(cells), sign), cells]) for sign in (1.0, -1.0))
-    return np.vstack([np.roll(face, axis, 1) for face in faces for axis in range(3)])
+def _cell_corners() -> tuple[Table, Table]:
+    """The corners (corner, 3) of the cells in `SEED_GRID`, and the four (cell, 4) of each in `hull_support`'s order."""
+    grid = np.indices((SEED_GRID + 1,) * 2).reshape(2, -1).T * 2 / SEED_GRID - 1
+    faces = (np.column_stack([np.full(len(grid), sign), grid]) for sign in (1.0, -1.0))
+    corners = np.vstack([np.roll(face, axis, 1) for face in faces for axis in range(3)])
+    firsts = np.arange(len(corners)).reshape(6, SEED_GRID + 1, -1)[:, :-1, :-1].reshape(-1, 1)
+    return corners, firsts + np.array([0, 1, SEED_GRID + 1, SEED_GRID + 2])
+
+
+def _seeds(points: Table, extent: float) -> Table:
+    """The `SEED` records of a hull. A vertex's shortfall is convex in the direction, so it is largest at a corner."""
+    corners, cells = _cell_corners()
+    blocks = np.array_split(corners, 1 + len(points) // SEED_BLOCK)
+    furthest = np.concatenate([(block @ points.T).argmax(1) for block in blocks])
+    heights, candidates = np.vecdot(corners, points[furthest]), np.minimum(furthest, 2**16 - 1)[cells]
+    shortfalls = (heights[cells][:, None] - points[candidates] @ corners[cells].mT).max(2)
+    seeds, units = np.zeros(len(cells), SEED), shortfalls.min(1) / max(extent, 1e-300) / SHORTFALL_UNIT
+    seeds["vertex"] = candidates[np.arange(len(cells)), shortfalls.argmin(1)]
+    seeds["shortfall"] = np.ceil(units - 1e-8).clip(0, UNKNOWN_SHORTFALL)
+    return seeds
 
 
 def _both_ways(edges: Table) -> Table:

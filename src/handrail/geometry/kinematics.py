@@ -1,6 +1,7 @@
 """Forward kinematics of a tree of joints, its Jacobian, and bounds on how far a solid can move."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,17 @@ from handrail.geometry.vectors import (
     transform,
     vector,
 )
+
+
+class Motion(NamedTuple):
+    """Bounds on how far the points of a solid go along a line in the channels."""
+
+    moved: float
+    """From where they are at its middle."""
+    strayed: float
+    """From their chords."""
+    bent: float
+    """The part of that which is not due to widths, and so shrinks when the line is split."""
 
 
 @inlined
@@ -82,22 +94,27 @@ def _ranges(joint: Record, work: Work, start: int, end: int) -> tuple[float, flo
 
 
 @helper
-def displacement(joints: Table, solid: Record, base: int, work: Work, start: int, middle: int, end: int) -> float:
-    """How far any point of a solid can be from where it is at `middle`, in the frame of `base`.
+def displacement(
+    joints: Table, solid: Record, base: int, work: Work, start: int, middle: int, end: int
+) -> Motion:
+    """How far any point of a solid can go, in the frame of `base`.
 
     It holds for every configuration that is within the widths of the straight line from `start` to `end`.
     """
-    body, frames, moved = solid.body, work.frames[middle], 0.0
+    body, frames, moved, swept, bent, loose = solid.body, work.frames[middle], 0.0, 0.0, 0.0, 0.0
     center = transform(frame(frames, body), vector(solid.center))
     while body != base:
         joint = joints[body]
         travel, first, last = _ranges(joint, work, start, end)
         excursion = travel / 2 + max(first, last)
         if excursion:
-            lever = norm(joint_velocity(joints, frames, body, center)) + solid.extent + moved if joint.turns else 1.0
-            moved += excursion * lever
+            lever = 1.0
+            if joint.turns:
+                lever = norm(joint_velocity(joints, frames, body, center)) + solid.extent + moved
+                bent += travel * (travel * lever + 2 * swept) / 8  # as in `deviation`, for any normal
+            moved, swept, loose = moved + excursion * lever, swept + travel * lever, loose + max(first, last) * lever
         body = joint.parent
-    return moved
+    return Motion(moved, bent + loose, bent)
 
 
 @helper

@@ -6,7 +6,7 @@ import numpy as np
 
 from handrail.geometry.clearance import Query, couple_at, element_bound, new_work
 from handrail.geometry.compiler import compiled, helper, inlined
-from handrail.geometry.kinematics import deviation, forward, pull_back
+from handrail.geometry.kinematics import Motion, deviation, forward, pull_back
 from handrail.geometry.primitives import power_norm
 from handrail.geometry.references import by_reference
 from handrail.geometry.rules import rule_margin, tap
@@ -50,7 +50,7 @@ def _geometric(world: World, work: Work, entry: Record, barrier: bool, out: Tabl
         if barrier and shape.power and not shape.contains:
             value, normal, point = _ball_barrier(world, work, pair, entry.element)
         else:
-            value, normal, point = element_bound(world, work, pair, entry.element, AT_MIDDLE, 0.0, math.inf)
+            value, normal, point = element_bound(world, work, pair, entry.element, AT_MIDDLE, Motion(0.0, 0.0, 0.0), math.inf)
         if len(out):
             pull_back(world.joints, work.frames[MIDDLE], world.solids[pair.solid].body, 0, point, normal, out)
         return value

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from handrail.geometry.compiler import helper, inlined
-from handrail.geometry.tables import BALLS, BOX, CYLINDER, FACETS, PLANE, SEED_GRID, SHAPES, Record, Table, World
+from handrail.geometry.tables import BALLS, BOX, CYLINDER, FACETS, NONE, PLANE, SEED_GRID, SHAPES, SHORTFALL_UNIT, UNKNOWN_SHORTFALL, Record, World
 from handrail.geometry.vectors import (
     ZERO,
     Vector,
@@ -23,33 +23,44 @@ from handrail.geometry.vectors import (
 
 
 @helper
-def hull_support(solid: Record, vertices: Table, edges: Table, direction: Vector) -> Vector:
-    """The vertex of a solid that lies furthest along `direction`.
+def hull_support(world: World, index: int, direction: Vector, tolerance: float) -> tuple[Vector, float]:
+    """A vertex of a solid that lies far along a unit `direction`, and how much further another may: at most `tolerance`.
 
-    It climbs from neighbour to neighbour: on a convex hull, a vertex with no higher neighbour is the highest.
+    If its seed will not do, it climbs: on a convex hull, a vertex with no higher neighbour is the highest.
     """
+    solid, vertices = world.solids[np.uint64(index)], world.vertices
     first = best = np.uint64(solid.first)
-    if vertices[first].end == vertices[first].first:
+    if solid.seeds == NONE:
         height = -math.inf
         for other in range(first, np.uint64(solid.end)):
             own = dot(vector(vertices[other].position), direction)
             best, height = other if own > height else best, max(own, height)
-        return vector(vertices[best].position)
-    x, y, z = abs(direction[0]), abs(direction[1]), abs(direction[2])
-    axis = 0 if x >= max(y, z) else 1 if y >= z else 2
-    cell, half = axis + 3 * (direction[axis] < 0), SEED_GRID / 2
-    for across in ((axis + 1) % 3, (axis + 2) % 3):
-        cell = cell * SEED_GRID + min(max(int(direction[across] / max(x, y, z) * half + half), 0), SEED_GRID - 1)
-    best = first + np.uint64(solid.seeds[np.uint64(cell)])
+        return vector(vertices[best].position), 0.0
+    seed = world.seeds[np.uint64(solid.seeds + _cell(direction))]
+    best, shortfall = first + np.uint64(seed.vertex), seed.shortfall * SHORTFALL_UNIT * solid.extent
+    if shortfall <= tolerance and seed.shortfall != UNKNOWN_SHORTFALL:
+        return vector(vertices[best].position), shortfall
     height = dot(vector(vertices[best].position), direction)
     while True:
         last = best
         for edge in range(np.uint64(vertices[last].first), np.uint64(vertices[last].end)):
-            neighbour = first + np.uint64(edges[edge])
+            neighbour = first + np.uint64(world.edges[edge])
             own = dot(vector(vertices[neighbour].position), direction)
             best, height = neighbour if own > height else best, max(own, height)
         if best == last:
-            return vector(vertices[best].position)
+            return vector(vertices[best].position), 0.0
+
+
+@inlined
+def _cell(direction: Vector) -> int:
+    """Where a direction meets the cube of `SEED_GRID`. It has no branch, which the processor could not predict."""
+    x, y, z = direction
+    on_y, on_z = abs(y) > abs(x), abs(z) > max(abs(x), abs(y))
+    main = z if on_z else y if on_y else x
+    u, v = x if on_z else z if on_y else y, y if on_z else x if on_y else z
+    face, half = (2 if on_z else int(on_y)) + 3 * (main < 0), SEED_GRID / 2
+    row, column = int(u * (half / abs(main)) + half), int(v * (half / abs(main)) + half)
+    return (face * SEED_GRID + min(max(row, 0), SEED_GRID - 1)) * SEED_GRID + min(max(column, 0), SEED_GRID - 1)
 
 
 @helper
@@ -70,17 +81,15 @@ def _signed(size: float, direction: float) -> float:
     return size if direction > 0 else -size if direction < 0 else 0.0
 
 
-@helper
+@inlined
 def support(world: World, kind: int, index: int, direction: Vector) -> Vector:
-    """The point of an element, less its radius, that lies furthest along `direction`."""
+    """The point of a ball, a facet or a shape, less its radius, that lies furthest along `direction`."""
     if kind == BALLS:
         return row_of(world.balls, index)
     if kind == FACETS:
         a, b, c = row_of(world.facets[index], 0), row_of(world.facets[index], 1), row_of(world.facets[index], 2)
         best = a if dot(a, direction) >= dot(b, direction) else b
         return best if dot(best, direction) >= dot(c, direction) else c
-    if kind != SHAPES:
-        return hull_support(world.solids[index], world.vertices, world.edges, direction)
     shape = world.shapes[index]
     x, y, z = vector(shape.size)
     if shape.kind == BOX:

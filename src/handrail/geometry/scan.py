@@ -13,7 +13,7 @@ from handrail.geometry.clearance import (
 )
 from handrail.geometry.compiler import helper, inlined
 from handrail.geometry.interiors import is_inside, way_out
-from handrail.geometry.kinematics import displacement, frame, pull_back
+from handrail.geometry.kinematics import Motion, displacement, frame, pull_back
 from handrail.geometry.primitives import on_segment
 from handrail.geometry.tables import (
     DEEPEST,
@@ -30,21 +30,24 @@ from handrail.geometry.tables import (
 )
 from handrail.geometry.tracks import offset_at
 from handrail.geometry.vectors import (
+    ZERO,
     Vector,
     dot,
     flattened,
+    norm,
     row_of,
     scale,
     step,
     store,
     subtract,
     transform,
-    unit,
     vector,
 )
 
 INTERIOR = -2
 """The element that stands for the inside of a group."""
+WORTH = 0.25
+"""Nodes are also tested against a solid's chord if that gains this share of its girth."""
 EASING_ROUNDING = 1e-12
 """How much deeper an eased element may be entered, relative to the size of the numbers. It lets a robot slide."""
 
@@ -76,41 +79,48 @@ def buried(world: World, work: Work, pair: Record, slot: int) -> bool:
 
 
 @inlined
-def _box_to_segment(boxes: Table, node: int, a: Vector, b: Vector) -> float:
-    """A lower bound on the distance between a node's box and a segment, from one plane between them."""
+def _plane_beside(boxes: Table, node: int, a: Vector, b: Vector) -> tuple[Vector, float]:
+    """The normal and the offset of a plane that touches a node's box and faces a segment. Zero if they meet."""
     low, high = row_of(boxes, node), (boxes[node, 3], boxes[node, 4], boxes[node, 5])
     middle = scale(step(low, high, 1.0), 0.5)
     x, y, z = point = step(a, subtract(b, a), on_segment(subtract(a, middle), subtract(b, middle)))
     near = min(max(x, low[0]), high[0]), min(max(y, low[1]), high[1]), min(max(z, low[2]), high[2])
-    if near == point:
-        return -math.inf
-    normal = unit(subtract(point, near))
-    return min(dot(normal, subtract(a, near)), dot(normal, subtract(b, near)))
+    away = subtract(point, near)
+    length = norm(away)
+    normal = scale(away, 1 / length) if length > 1e-150 else ZERO
+    return normal, dot(normal, near) if length > 1e-150 else math.inf
+
+
+@inlined
+def _spine(world: World, work: Work, pair: Record, slot: int) -> tuple[Vector, Vector]:
+    spine = world.solids[pair.solid].spine
+    return _seen(world, work, pair, row_of(spine, 0), slot), _seen(world, work, pair, row_of(spine, 1), slot)
 
 
 @helper
 def _eased_bound(
-    world: World, work: Work, pair: Record, element: int, query: Query, moved: float, need: float
+    world: World, work: Work, pair: Record, element: int, query: Query, motion: Motion, need: float
 ) -> tuple[float, Vector, Vector]:
     """`element_bound`, with the query's easing."""
-    bound, normal, witness = element_bound(world, work, pair, element, query, moved, need)
+    bound, normal, witness = element_bound(world, work, pair, element, query, motion, need)
     if bound < need and query.easing != STRICT:
         first = second = 0.0
         for slot in (FIRST_REFERENCE, SECOND_REFERENCE):
             still = at_slot(query, slot, STRICT)
-            level = element_bound(world, work, pair, element, still, _moved(world, work, pair, still), 0.0)[0]
+            level = element_bound(world, work, pair, element, still, _motion(world, work, pair, still), 0.0)[0]
             first, second = second, level
         bound = eased(bound, first, second, query)
     return -math.inf if math.isnan(bound) else bound, normal, witness
 
 
 @inlined
-def _moved(world: World, work: Work, pair: Record, query: Query) -> float:
+def _motion(world: World, work: Work, pair: Record, query: Query) -> Motion:
     start, middle, end = query.start, query.middle, query.end
-    moved = displacement(world.joints, world.solids[pair.solid], pair.base, work, start, middle, end)
-    if pair.group == NONE:
-        moved += displacement(world.joints, world.solids[pair.other], pair.base, work, start, middle, end)
-    return moved
+    own = displacement(world.joints, world.solids[pair.solid], pair.base, work, start, middle, end)
+    if pair.group != NONE:
+        return own
+    other = displacement(world.joints, world.solids[pair.other], pair.base, work, start, middle, end)
+    return Motion(own.moved + other.moved, own.strayed + other.strayed, own.bent + other.bent)
 
 
 @helper
@@ -122,15 +132,15 @@ def scan(
     It stops at the first such element unless it is `exhaustive`, when it finds the nearest. That element's normal and
     point are left in `work.witness`. The element `skip` is left out.
     """
-    moved, least, found = _moved(world, work, pair, query), math.inf, NONE
+    motion, least, found = _motion(world, work, pair, query), math.inf, NONE
     if pair.group == NONE:
-        least, normal, witness = _eased_bound(world, work, pair, pair.other, query, moved, need)
+        least, normal, witness = _eased_bound(world, work, pair, pair.other, query, motion, need)
         store(work.witness, 0, normal)
         store(work.witness, 1, witness)
         return least, NONE if least >= need else pair.other
     solid, group, slot = world.solids[pair.solid], world.groups[pair.group], query.middle
     padding = solid.radius + group.margin * query.margins - pair.relief
-    slack = moved + drift(world, work, group.track, query)
+    slack = motion.moved + drift(world, work, group.track, query)
     if buried(world, work, pair, slot):
         depth, way = way_out(world, work.nodes, group, _seen(world, work, pair, vector(solid.inner), slot))
         store(work.witness, 0, way)
@@ -140,21 +150,20 @@ def scan(
     crossing = -padding if group.interior != HOLLOW and query.start != query.end else -math.inf
     enough = -math.inf if exhaustive else need
     need = max(need, crossing)  # below this, a facet's distance no longer says how deep the solid is
-    padding += slack + ROUNDING * (query.magnitude + group.magnitude) + HULL_ROUNDING * solid.extent
-    x, y, z = _seen(world, work, pair, vector(solid.center), slot)
-    a, b = (
-        _seen(world, work, pair, row_of(solid.spine, 0), slot),
-        _seen(world, work, pair, row_of(solid.spine, 1), slot),
-    )
+    padding += ROUNDING * (query.magnitude + group.magnitude) + HULL_ROUNDING * solid.extent + solid.girth
+    a, b = _spine(world, work, pair, slot)
+    (x, y, z), (c, d), (e, f), strayed = scale(step(a, b, 1.0), 0.5), (a, b), (a, b), slack
+    if group.track == NONE and slack - motion.strayed > WORTH * solid.girth:  # its chord bounds it better than its middle
+        (c, d), (e, f), strayed = _spine(world, work, pair, query.start), _spine(world, work, pair, query.end), motion.strayed
     boxes, links, nodes, top = world.boxes, world.links, work.nodes, 1
     nodes[0] = 0
     while top and least >= enough:
         top -= 1
         node = group.root + nodes[top]
-        apart = math.sqrt(to_box(boxes, node, x, y, z))
-        bound = apart - solid.extent - boxes[node, 6] - padding if apart else -math.inf
-        if bound < need and solid.girth < solid.extent:
-            bound = _box_to_segment(boxes, node, a, b) - solid.girth - boxes[node, 6] - padding
+        normal, offset = _plane_beside(boxes, node, a, b)
+        at_middle = min(dot(normal, a), dot(normal, b)) - slack
+        at_ends = min(min(dot(normal, c), dot(normal, d)), min(dot(normal, e), dot(normal, f))) - strayed
+        bound = max(at_middle, at_ends) - offset - boxes[node, 6] - padding
         if bound >= need:
             least = min(least, bound)
         elif links[node, 2]:
@@ -165,7 +174,7 @@ def scan(
             for element in range(group.offset + links[node, 0], group.offset + links[node, 1]):
                 if element == skip:
                     continue
-                bound, normal, witness = _eased_bound(world, work, pair, element, query, moved, need)
+                bound, normal, witness = _eased_bound(world, work, pair, element, query, motion, need)
                 least = min(least, bound)
                 if bound < need:
                     need, found = bound, element

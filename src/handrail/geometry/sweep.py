@@ -22,6 +22,7 @@ from handrail.geometry.tables import (
     DEEPEST,
     END,
     EXACT,
+    FACETS,
     FIRST_REFERENCE,
     MIDDLE,
     NONE,
@@ -37,9 +38,12 @@ from handrail.geometry.tables import (
     Work,
     World,
 )
+from handrail.geometry.vectors import row_of, store
 
 TOLERANCE = 2e-5
 """How exactly the least clearance is found, in the scene's units. Its sign is pursued further."""
+DEPTH_SHARE = 0.1
+"""A link's deepest violation of a mesh or a map is found to this share of itself."""
 VERDICT_SHARE = 0.5
 """A verdict's lower bound on the clearance is refined until it is this share of the least clearance seen."""
 PRECISION_SHARE = 0.25
@@ -76,7 +80,7 @@ class Search(NamedTuple):
     """(pair,): `CLEAR`, `EASED` or `BURIED`."""
 
 
-@inlined
+@helper
 def _place(world: World, work: Work, path: Table, widths: Table, slot: int, row: float) -> None:
     """Put the configuration at a fractional row, and its widths, in a slot."""
     before, after, share = int(row), min(int(row) + 1, len(path) - 1), row - int(row)
@@ -84,7 +88,16 @@ def _place(world: World, work: Work, path: Table, widths: Table, slot: int, row:
         work.configs[slot, column] = path[before, column] + share * (path[after, column] - path[before, column])
         own = widths[before, column] + share * (widths[after, column] - widths[before, column]) if len(widths) else 0.0
         work.widths[slot, column] = own
-    forward(world.joints, work.configs[slot], work.frames[slot])
+    source = NONE
+    for other in range(END + 1):  # a stretch shares its ends with those before it
+        source = other if slot <= END and work.rows[other] == row else source
+    if source == NONE:
+        forward(world.joints, work.configs[slot], work.frames[slot])
+    elif work.rows[slot] != row:
+        for body in range(len(world.joints)):
+            for axis in range(4):
+                store(work.frames[slot, body], axis, row_of(work.frames[source, body], axis))
+    work.rows[slot] = row if slot <= END else math.nan
 
 
 @inlined
@@ -102,6 +115,7 @@ def _span(world: World, work: Work, path: Table, widths: Table, start: float, en
                 widest = max(widest, own + abs(path[index, column] - first - slope * (index - start)))
             work.widths[START, column] = work.widths[END, column] = widest
     forward(world.joints, work.configs[MIDDLE], work.frames[MIDDLE])
+    work.rows[MIDDLE] = (start + end) / 2 if end - start <= 1 else math.nan
 
 
 @inlined
@@ -198,6 +212,12 @@ def _need(least: float, quiet: bool, settings: Settings, scans: int) -> float:
 
 
 @inlined
+def _is_rough(world: World, pair: Record) -> bool:
+    """Whether its depth is that of a hull in one facet, which is only a rough measure of its depth in the whole."""
+    return pair.group != NONE and world.groups[pair.group].kind == FACETS and world.solids[pair.solid].extent > 0
+
+
+@inlined
 def _lower(finding: Finding, other: Finding, quiet: bool) -> Finding:
     """The lower of two findings. A `quiet` pair's counts only if it is negative."""
     return other if other[0] < finding[0] and (other[0] < 0 or not quiet) else finding
@@ -230,7 +250,8 @@ def _search(
     strict = Query(START, MIDDLE, END, whole.margins, whole.magnitude, STRICT)
     bound, scans, top, ratchets = least, 0, 0, settings.easing == RATCHET and states.any()
     if last > first:
-        top = _push(stack, _push(stack, top, first, last, 0), last, last, 0)
+        top = _push(stack, top, first, last, 0)
+        top = top if settings.goal == VERDICT else _push(stack, top, last, last, 0)
     top = _push(stack, top, first, first, 0)
     while top:
         if least[0] < 0 and not collects and (settings.goal == VERDICT or scans > PRECISION_SHARE * settings.budget):
@@ -252,6 +273,8 @@ def _search(
                 continue
             pair, state = world.pairs[index], states[index]
             need = _need(least[0], pair.quiet, settings, scans)
+            if least[0] < 0 and start != end and not collects and _is_rough(world, pair):
+                need += DEPTH_SHARE * least[0]
             scans += 1
             if start == end:
                 if pair.quiet and settings.goal == VERDICT and not depth and last > first:
@@ -282,6 +305,8 @@ def _search(
             middle = float(int((start + end) / 2)) if end - start > 1 else (start + end) / 2
             top = _push(stack, _push(stack, top, middle, end, depth + 1), start, middle, depth + 1)
             top = _push(stack, top, middle, middle, depth + 1)
+            if not depth and settings.goal == VERDICT:  # only the pairs that are still open need the last row
+                top = _push(stack, top, last, last, 1)
     return least, bound
 
 
@@ -361,16 +386,31 @@ def _sweep(
     for index in range(len(pairs)):
         unbound = (pairs[index].commanded and settings.response) or (pairs[index].exact and settings.goal != EXACT)
         active[0, index] = not unbound
-    for reference in range(2 if settings.easing == DEEPEST else 1 if settings.easing == RATCHET else 0):
-        slot, given = FIRST_REFERENCE + reference, settings.easing == DEEPEST
-        rows, widths = (references[0], references[1]) if given else (path, search.widths)
+    seen = bound = least
+    for attempt in range(0 if settings.easing == RATCHET and settings.goal == VERDICT else 1, 2):
+        if attempt:  # a ratchet is needless if the path is clear without it
+            eases = _find_violations(world, work, search, references, settings, query, active)
+            if not eases and settings.easing == RATCHET and settings.goal == VERDICT:
+                break
+            excused |= eases
+        seen, bound = _search(world, work, search, settings, query, active, stack, least)
+        if min(seen[0], bound[0]) >= 0:
+            break
+    return seen, bound, search.count[0], excused
+
+
+@inlined
+def _find_violations(
+    world: World, work: Work, search: Search, references: Table, settings: Settings, query: Query, active: Table
+) -> bool:
+    """Set the state of each pair that is violated at a reference, and return whether there is one."""
+    given = settings.easing == DEEPEST
+    rows, widths = (references[0], references[1]) if given else (search.path, search.widths)
+    for reference in range(2 if given else 1 if settings.easing == RATCHET else 0):
+        slot = FIRST_REFERENCE + reference
         _place(world, work, rows, widths, slot, float(reference if given else settings.lead))
-        for index in range(len(pairs)):
-            if (
-                active[0, index]
-                and scan(world, work, pairs[index], at_slot(query, slot, STRICT), 0.0, False, NONE)[0] < 0
-            ):
-                state = BURIED if buried(world, work, pairs[index], slot) else EASED
-                search.states[index], excused = max(search.states[index], state), True
-    least, bound = _search(world, work, search, settings, query, active, stack, least)
-    return least, bound, search.count[0], excused
+        for index in range(len(world.pairs)):
+            pair, still = world.pairs[index], at_slot(query, slot, STRICT)
+            if active[0, index] and scan(world, work, pair, still, 0.0, False, NONE)[0] < 0:
+                search.states[index] = max(search.states[index], BURIED if buried(world, work, pair, slot) else EASED)
+    return bool(search.states.any())

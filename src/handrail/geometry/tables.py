@@ -17,7 +17,7 @@ NONE = -1
 """An index that points at nothing."""
 ENDLESS = 1e140
 """The half size of a shape along an axis that it does not have."""
-SEED_GRID = 12
+SEED_GRID = 24
 """A hull's hill climb starts where its direction meets a cube whose faces have this many cells along each side."""
 
 BOX, CYLINDER, SUPERBALL, PLANE = range(4)
@@ -39,11 +39,15 @@ _VECTOR, _POSE = ("f8", (3,)), ("f8", (4, 3))
 JOINT = _record(parent="i8", column="i8", turns="?", gain="f8", offset="f8", origin=_POSE)
 """Row k moves body k, about or along the z axis of `origin`, by `gain * path[column] + offset`. Body 0 is the world."""
 SOLID = _record(
-    body="i8", first="i8", end="i8", radius="f8", center=_VECTOR, extent="f8", spine=("f8", (2, 3)), girth="f8",
-    inner=_VECTOR, seeds=("u2", (6 * SEED_GRID**2,)),
+    body="i8", first="i8", end="i8", seeds="i8", radius="f8", center=_VECTOR, extent="f8", spine=("f8", (2, 3)),
+    girth="f8", inner=_VECTOR,
 )  # fmt: skip
 """The convex hull of some vertices, grown by `radius`. The vertices lie within `extent` of `center`, and within `girth`
-of the segment `spine`. `inner` is a point inside the hull."""
+of the segment `spine`. `inner` is a point inside the hull. `seeds` is its first `SEED`, or `NONE` if it has no edges."""
+SEED = _record(vertex="u2", shortfall="u2")
+"""For one cell of directions: a vertex that lies far along all of them, and by how much it may not be the furthest."""
+SHORTFALL_UNIT, UNKNOWN_SHORTFALL = 2.0**-16, 2**16 - 1
+"""The unit is a share of the solid's extent."""
 VERTEX = _record(position=_VECTOR, first="u4", end="u4")
 """`first` and `end` span its neighbours on the hull in `World.edges`. A hull with no edges is searched in full."""
 SHAPE = _record(
@@ -85,6 +89,7 @@ class World(NamedTuple):
     solids: Table
     vertices: Table
     edges: Table
+    seeds: Table
     shapes: Table
     balls: Table
     """(ball, 4): a centre and a radius."""
@@ -117,6 +122,8 @@ class Work(NamedTuple):
     """(slot, channel + 1): how far each channel may be from its value."""
     frames: Table
     """(slot, body, 4, 3)"""
+    rows: Table
+    """(slot,): the row of the path that each slot's frames are of, or NaN."""
     simplex: Table
     nodes: Table
     witness: Table
