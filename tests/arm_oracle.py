@@ -68,7 +68,12 @@ def random_solid(random, file):
     hull, vertices = trimesh.convex.convex_hull(points), coal.StdVec_Vec3s()
     hull.export(file)
     vertices.extend(np.array(hull.vertices))
-    return f'<mesh filename="{file.name}"/>', coal.Convex.convexHull(vertices, False, None), np.array(hull.vertices), 0.0
+    return (
+        f'<mesh filename="{file.name}"/>',
+        coal.Convex.convexHull(vertices, False, None),
+        np.array(hull.vertices),
+        0.0,
+    )
 
 
 class Arm:
@@ -114,9 +119,14 @@ class Arm:
         """(pose,): the signed distance between a link and a shape of coal's that is at `places` (pose, 4, 4)."""
         link, request = self.links[index], coal.DistanceRequest()
         request.gjk_tolerance = request.epa_tolerance = 1e-9
-        placed = ([coal.Transform3s(m[:3, :3], m[:3, 3]) for m in own] for own in (frames[:, index] @ link.mount, places))
+        placed = (
+            [coal.Transform3s(m[:3, :3], m[:3, 3]) for m in own] for own in (frames[:, index] @ link.mount, places)
+        )
         return np.array(
-            [coal.distance(link.shape, a, shape, b, request, coal.DistanceResult()) for a, b in zip(*placed, strict=True)]
+            [
+                coal.distance(link.shape, a, shape, b, request, coal.DistanceResult())
+                for a, b in zip(*placed, strict=True)
+            ]
         )
 
     def lowest(self, frames, index, function, places):
@@ -146,7 +156,9 @@ def obstacle(kind, random, center, rpy):
     if kind == "mesh":
         filled, cell = terraces(random), random.uniform(0.03, 0.3)
         mesh, heights = voxel_mesh(filled, random, random.choice(DEFECTS)), np.ndenumerate(filled.sum(2))
-        parts = [(coal.Box(cell, cell, cell * h), pose(cell * np.array([i + 0.5, j + 0.5, h / 2]))) for (i, j), h in heights]
+        parts = [
+            (coal.Box(cell, cell, cell * h), pose(cell * np.array([i + 0.5, j + 0.5, h / 2]))) for (i, j), h in heights
+        ]
         return lambda **k: handrail.Mesh(mesh, center, rpy, scale=cell, **k), parts
     shape = getattr(coal, kind.title())(size[0] / 2, size[1])
     return lambda **k: getattr(handrail, kind.title())(center, size[0] / 2, size[1], rpy, **k), [(shape, here)]
@@ -184,7 +196,9 @@ def random_shape(kind, own, random):
     if random.random() < 0.25:
         knots, offsets = np.sort(random.uniform(-0.5, 3, 4)), random.normal(0, 0.2, (4, 3))
         shifted = kind in ("cloud", "halfspace", "plane")
-        common["track"] = np.column_stack([knots, offsets + (0 if shifted else center)])[:, : 3 if kind == "pillar" else 4]
+        common["track"] = np.column_stack([knots, offsets + (0 if shifted else center)])[
+            :, : 3 if kind == "pillar" else 4
+        ]
     if kind in ("origin", "in origin", "plane"):
         chosen = [random.integers(len(own.links))]
         common["link"] = f"link{chosen[0]}"
@@ -192,7 +206,9 @@ def random_shape(kind, own, random):
         named, key = random.permutation(chosen)[: len(chosen) // 2], random.choice(["links", "allow"])
         common[str(key)] = [f"link{index}" for index in named]
         chosen = [index for index in chosen if (index in named) == (key == "links")]
-    kind = {"origin": random.choice(OBSTACLES[:4]), "in origin": random.choice([*REGIONS[1:], "in mesh"])}.get(kind, kind)
+    kind = {"origin": random.choice(OBSTACLES[:4]), "in origin": random.choice([*REGIONS[1:], "in mesh"])}.get(
+        kind, kind
+    )
     make, truth = (obstacle if kind in OBSTACLES else region)(kind, random, center, rpy)
 
     def clearances(rows):
@@ -271,7 +287,10 @@ def checker_of(constraint, own):
 
 
 def speed_trial(random, own, path, case):
-    index, widths = random.integers(len(own.links)), random.uniform(0, 0.03, path.shape) * (np.arange(path.shape[1]) < len(own.channels))
+    index, widths = (
+        random.integers(len(own.links)),
+        random.uniform(0, 0.03, path.shape) * (np.arange(path.shape[1]) < len(own.channels)),
+    )
 
     def top(path):
         rows = np.linspace(0, len(path) - 1, 400 * len(path) - 399)
@@ -314,7 +333,9 @@ def trial(seed):
         rows, signs = [row, *random.uniform(0, len(path) - 1, 2)], np.pad(corners(len(own.channels)), ((0, 0), (0, 1)))
         worst = clearances((at(path, rows) + at(widths, rows) * signs[:, None]).reshape(-1, path.shape[1])).min()
         beyond = checker_of(make(max(worst + 10 * NOISE, 0)), own)
-        assert not any(beyond.prove(path, Settings(goal), widths).passed for goal in (EXACT, VERDICT)), f"WIDTHS, {case}"
+        assert not any(beyond.prove(path, Settings(goal), widths).passed for goal in (EXACT, VERDICT)), (
+            f"WIDTHS, {case}"
+        )
         assert checker.prove(path, Settings(), widths).passed or truth < slack + 12 * widths.max(), f"WIDTHS, {case}"
         for goal in (EXACT, VERDICT):  # nothing is left open unless it is too close to call
             verdict = checker.prove(path, Settings(goal, budget=2**14), widths)
@@ -343,7 +364,11 @@ def easing_trial(seed):
         assert not verdict.passed or (values - floor).min() > -slack, f"DEEPER by {(floor - values).max():g}, {case}"
         assert verdict.eased, case
     inside, slopes = values[0] < 1e-3, np.diff(values, axis=0) * 16
-    if not (overlaps or checker.binding.moving) and (slopes[:, inside] > 2e-3).all() and (values[:, ~inside] > 1e-3).all():
+    if (
+        not (overlaps or checker.binding.moving)
+        and (slopes[:, inside] > 2e-3).all()
+        and (values[:, ~inside] > 1e-3).all()
+    ):
         assert verdict.passed, f"NEEDLESSLY HELD, {case}"
     return verdict.passed
 

@@ -240,7 +240,9 @@ def trial(seed):
         widths = random.uniform(0, min(truth, scale), rows.shape) * random.uniform(0, 1, size)
         wide = checker.prove(np.pad(rows, ((0, 0), (0, 1))), Settings(EXACT), np.pad(widths, ((0, 0), (0, 1))))
         shares = np.linspace(0, len(rows) - 1, 16 * len(rows) - 15)
-        middles, halves = (np.column_stack([np.interp(shares, range(len(rows)), c) for c in own.T]) for own in (rows, widths))
+        middles, halves = (
+            np.column_stack([np.interp(shares, range(len(rows)), c) for c in own.T]) for own in (rows, widths)
+        )
         worst = judged(middles.astype(WIDE) + halves * corners(size)[:, None])
         assert not (wide.passed and wide.bound[0] > worst + noise + 2e-16 * np.abs(origin).max()), f"WIDTHS, {case}"
         assert wide.passed or truth < 3.1 * np.linalg.norm(widths, axis=1).max() + 1e-4 * scale, f"WIDTHS, {case}"

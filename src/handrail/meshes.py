@@ -88,7 +88,7 @@ def _content(file: Path) -> bytes:
 def _fewest_triangles(content: bytes, kind: str) -> int:
     """How many a file says that it has. trimesh passes over what it cannot read."""
     if kind == "ply":
-        return int(found[1]) if (found := re.search(rb"element\s+face\s+(\d{1,12})", content[:2**16])) else 0
+        return int(found[1]) if (found := re.search(rb"element\s+face\s+(\d{1,12})", content[: 2**16])) else 0
     if kind == "obj":
         return len(re.findall(rb"^[ \t]*f[ \t]", content, re.MULTILINE))
     return content.lower().count(b"endfacet") if kind == "stl" else 0

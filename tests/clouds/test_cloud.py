@@ -8,9 +8,9 @@ from oracle import terraces, voxel_mesh
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from handrail.clouds.removal import in_shapes, shapes
-from handrail import Capsule, Cylinder, Mesh, Ball, Box, Disc, HalfSpace, InputError, Scene, check
+from handrail import Ball, Box, Capsule, Cylinder, Disc, HalfSpace, InputError, Mesh, Scene, check
 from handrail.clouds import Cloud, clean
+from handrail.clouds.removal import in_shapes, shapes
 
 
 def segment_distance(points, start, end):
@@ -127,7 +127,9 @@ def test_a_cloud_can_move():
 def test_points_are_found_within_any_slack_of_any_shape(slack):
     random, turn = np.random.default_rng(0), {"rpy": [0.3, -1.0, 2.0], "margin": 0.01}
     directions = random.normal(size=(3000, 3))
-    points = random.uniform(-0.6, 0.6, (3000, 3)) + max(slack, 0) * directions / np.linalg.norm(directions, axis=1)[:, None]
+    points = (
+        random.uniform(-0.6, 0.6, (3000, 3)) + max(slack, 0) * directions / np.linalg.norm(directions, axis=1)[:, None]
+    )
     for shape in (
         Ball([0.1, 0, 0], 0.3),
         Ball([0.1, 0, 0], 0.3, 6),

@@ -6,7 +6,21 @@ import pytest
 import torch
 from oracle import trial
 
-from handrail import Acceleration, Ball, Box, Disc, Function, Grid, HalfSpace, InputError, Jerk, Limit, Scene, Speed, check
+from handrail import (
+    Acceleration,
+    Ball,
+    Box,
+    Disc,
+    Function,
+    Grid,
+    HalfSpace,
+    InputError,
+    Jerk,
+    Limit,
+    Scene,
+    Speed,
+    check,
+)
 from handrail.checking import Checker
 from handrail.geometry.tables import DEEPEST, RATCHET, Settings
 

@@ -26,9 +26,9 @@ from handrail import (
     get_method,
 )
 from handrail.checking import Checker
+from handrail.geometry.margins import least_margins
 from handrail.noise import Level, Transition
 from handrail.planning import batch
-from handrail.geometry.margins import least_margins
 from handrail.tasks.arm.body import robot
 from handrail.tasks.maze.scenes import published
 
@@ -76,7 +76,10 @@ def test_an_arm_among_many_shapes_has_the_clearance_of_the_nearest(seed):
     joints = np.tile([0, -0.3, 0, -2, 0, 1.8, 0.8, 0.02], (3 + 13 * seed, 1))
     joints[:, 0] = np.linspace(-2.5, 2.5, len(joints))
     places, arm = random.uniform([-1, -1, 0.2], [1, 1, 1], (40, 3)), robot()
-    shapes = [Box(place, random.uniform(0, 0.1, 3), random.uniform(-3, 3, 3), margin=0.05 * i / 40) for i, place in enumerate(places)]
+    shapes = [
+        Box(place, random.uniform(0, 0.1, 3), random.uniform(-3, 3, 3), margin=0.05 * i / 40)
+        for i, place in enumerate(places)
+    ]
     alone = [check(Scene([shape], arm), joints).clearance for shape in shapes]
     for chosen in ([*range(40)], np.flatnonzero(np.array(alone) > 0)):
         together = check(Scene([shapes[i] for i in chosen], arm), joints).clearance
@@ -104,7 +107,10 @@ def test_a_verdict_that_stops_at_the_proof_is_the_same():
 def test_the_nearest_constraints_are_those_that_trying_all_finds(count):
     random = np.random.default_rng(count)
     shapes, clearance = crowd(random, 300)
-    rows, problem = random.uniform([-3, -3, 0], [3, 3, 0.2], (500, 3)), Problem(Scene(shapes), Space(["x", "y"], dt=0.1))
+    rows, problem = (
+        random.uniform([-3, -3, 0], [3, 3, 0.2], (500, 3)),
+        Problem(Scene(shapes), Space(["x", "y"], dt=0.1)),
+    )
     places, times, binding = rows[:, :2], rows[:, 2], problem.binding
     margins, sources, gradients = least_margins(binding.world, binding.rules, places, times, count)
     np.testing.assert_allclose(margins[:, 0], clearance(rows), atol=1e-9)

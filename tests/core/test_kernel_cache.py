@@ -13,7 +13,6 @@ from handrail.cli import main
 SCENE = '[[constraint]]\ntype = "cloud"\nfile = "points.xyz"\n'
 
 
-
 def test_a_cloud_is_checked_from_a_read_only_install_and_home(tmp_path):
     (tmp_path / "scene.toml").write_text(SCENE)
     (tmp_path / "points.xyz").write_text("".join(f"{x} {y} 0\n" for x in range(9) for y in range(9)))
@@ -22,7 +21,9 @@ def test_a_cloud_is_checked_from_a_read_only_install_and_home(tmp_path):
     assert main(arguments) == 1
 
     site, private = tmp_path / "site", tmp_path / f"handrail-{os.getuid()}"
-    shutil.copytree(Path(handrail.__file__).parent, site / "handrail", ignore=shutil.ignore_patterns("bundled", "__py*"))
+    shutil.copytree(
+        Path(handrail.__file__).parent, site / "handrail", ignore=shutil.ignore_patterns("bundled", "__py*")
+    )
     for folder in [site, *filter(Path.is_dir, site.rglob("*"))]:
         (folder / "__pycache__").touch()  # not even root can write below a file
     private.mkdir(0o700)

@@ -5,7 +5,21 @@ import numpy as np
 import pytest
 from oracle import voxel_mesh
 
-from handrail import Ball, Box, Cylinder, Function, HalfSpace, InputError, Mesh, Problem, Robot, Scene, Space, Speed, check
+from handrail import (
+    Ball,
+    Box,
+    Cylinder,
+    Function,
+    HalfSpace,
+    InputError,
+    Mesh,
+    Problem,
+    Robot,
+    Scene,
+    Space,
+    Speed,
+    check,
+)
 from handrail.binding import Binding
 from handrail.checking import Checker
 from handrail.geometry.hulls import Solid, spiral
@@ -37,7 +51,9 @@ def test_random_arms_get_out_of_a_violation_and_never_deeper():
 def test_a_link_is_checked_along_its_arc_and_not_its_chord():
     hit = check(Scene([Ball([1.15, 0.1, 0], 0.1)], pointer()), [[-1.0], [1.0]])
     assert (hit.safe, hit.link) == (False, "tip")
-    assert check(Scene([Ball([0.54, 0, 0], 0.1)], pointer()), [[-1.0], [1.0]]).clearance == pytest.approx(0.26, abs=1e-4)
+    assert check(Scene([Ball([0.54, 0, 0], 0.1)], pointer()), [[-1.0], [1.0]]).clearance == pytest.approx(
+        0.26, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("turn", [6.2, 4 * np.pi, 1e3, 1e90])
@@ -64,7 +80,7 @@ def test_a_region_binds_a_named_link_even_if_that_never_moves():
 
 def test_an_unknown_link_is_refused_by_name():
     for constraint in (Ball([0, 0, 0], 1, links="top"), Ball([0, 0, 0], 1, allow=["top"]), Speed(1, link="top")):
-        with pytest.raises(InputError, match="unknown link 'top'. Did you mean 'tip'"):
+        with pytest.raises(InputError, match=r"unknown link 'top'. Did you mean 'tip'"):
             check(Scene([constraint], pointer()), [[0.0]], times=1)
     with pytest.raises(InputError, match="geometric"):
         check(Scene([Function(lambda p: p[..., 0], 1, False, link="tip")], pointer()), [[0.0]])
@@ -110,11 +126,17 @@ def test_gradients_match_finite_differences(seed):
     states, times, steps = path[:2, :-1], path[:2, -1], 1e-5 * np.eye(path.shape[1])[:-1]
     last = steps[:, None, :-1] * [[0], [1]]
     if kind == "speed":  # its gradient is by the rates alone, which is all of it over a short step
-        states, times, last = states[0] + np.outer([0, 1e-4], random.normal(size=len(steps))), times[0] + np.array([0, 1e-4]), last / 1e4
+        states, times, last = (
+            states[0] + np.outer([0, 1e-4], random.normal(size=len(steps))),
+            times[0] + np.array([0, 1e-4]),
+            last / 1e4,
+        )
     margins, gradients = problem.linearize(states, times)
     numeric = (problem.margins(states + last, times) - problem.margins(states - last, times))[:, 1].T / 2 / last.max()
     clear = margins[1] > -(kind == "speed") * 9
-    np.testing.assert_allclose(problem.spread(gradients)[1, clear], numeric[clear], atol=1e-3 * max(1, np.abs(numeric).max()))
+    np.testing.assert_allclose(
+        problem.spread(gradients)[1, clear], numeric[clear], atol=1e-3 * max(1, np.abs(numeric).max())
+    )
 
     def nearest(row):
         contacts, slopes = find_contacts(problem.checker, row[None], Settings(), 3.0, 1.0)
@@ -126,7 +148,10 @@ def test_gradients_match_finite_differences(seed):
 
 
 def test_a_path_that_grazes_is_repaired_with_its_ends_kept():
-    checker, rows = Checker.of(Scene([Box([0.5, -0.1], [0.1, 0.21])]), ["x", "y"]), np.array([[0, 0], [0.3, 0], [1, 0.0]])
+    checker, rows = (
+        Checker.of(Scene([Box([0.5, -0.1], [0.1, 0.21])]), ["x", "y"]),
+        np.array([[0, 0], [0.3, 0], [1, 0.0]]),
+    )
     repaired = repair(checker, rows)
     assert checker(repaired).safe and np.array_equal(repaired[[0, -1]], rows[[0, -1]])
     assert np.abs(repaired - between(rows, divisions(rows, LONGEST_STEP))).max() < 0.01

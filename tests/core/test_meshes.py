@@ -24,7 +24,10 @@ def cube(corner, side, inwards=False):
 def test_a_concave_solid_has_its_true_distance_whatever_its_defect(defect):
     random = np.random.default_rng(0)
     for _ in range(5):
-        filled, points = terraces(random), np.vstack([random.uniform(-1, 4, (400, 3)), np.argwhere(np.ones((3, 3, 3))) + 0.5])
+        filled, points = (
+            terraces(random),
+            np.vstack([random.uniform(-1, 4, (400, 3)), np.argwhere(np.ones((3, 3, 3))) + 0.5]),
+        )
         mesh = Mesh(voxel_mesh(filled, random, defect), scale=[1, -1, 1])
         np.testing.assert_allclose(mesh.distance(points * [1, -1, 1]), voxel_distance(points, filled), atol=1e-9)
 

@@ -31,7 +31,12 @@ def pose(x=0, y=0, z=0, turn=(0, 0, 0, 1)):
 
 def thing(kind=1, sizes=(0.2, 0.2, 0.6), at=None, **more):
     """By default its top is at a height of 0.3."""
-    return {"id": "crate", "primitives": [{"type": kind, "dimensions": [*sizes]}], "primitive_poses": [at or pose(1)], **more}
+    return {
+        "id": "crate",
+        "primitives": [{"type": kind, "dimensions": [*sizes]}],
+        "primitive_poses": [at or pose(1)],
+        **more,
+    }
 
 
 def world(*things, **more):
@@ -44,8 +49,13 @@ def load(tmp_path):
 
     def load(message, suffix=".yaml", robot=(), **options):
         file = tmp_path / f"cell{suffix}"
-        file.write_text(message if isinstance(message, str) else (json.dumps if "json" in suffix else yaml.safe_dump)(message))
-        tables = {"robot": {"urdf": "gantry.urdf", **dict(robot)}, "constraint": [{"type": "moveit", "file": file.name, **options}]}
+        file.write_text(
+            message if isinstance(message, str) else (json.dumps if "json" in suffix else yaml.safe_dump)(message)
+        )
+        tables = {
+            "robot": {"urdf": "gantry.urdf", **dict(robot)},
+            "constraint": [{"type": "moveit", "file": file.name, **options}],
+        }
         return Scene.from_dict(tables, tmp_path)
 
     return load
@@ -164,7 +174,7 @@ def test_what_cannot_be_obeyed_is_refused_by_name(load, message, cause):
         load(message)
 
 
-OLD = "(noname)+\n* the crate\n2\nbox\n0.2 0.2 0.2\n1 0 0\n0 0 0 1\n0 0 0 0\ncylinder\n0.1 0.8\n1 0 0\n0 0 0 1\n0 0 0 0\n.\n"
+OLD = "(noname)+\n* the crate\n2\nbox\n0.2 0.2 0.2\n{0}cylinder\n0.1 0.8\n{0}.\n".format("1 0 0\n0 0 0 1\n0 0 0 0\n")
 NEW = """cell
 * rock
 1 0 0.1

@@ -81,7 +81,9 @@ def load(folder: Path, count: int | None = None) -> list[Case]:
         own = [entry for entry in listed if entry[0] == label]
         if not own:
             raise InputError(f"{folder / 'paths.json'} has no path with the label {label}")
-        chosen += [own[index] for index in np.unique(np.linspace(0, len(own) - 1, count or len(own)).round().astype(int))]
+        chosen += [
+            own[index] for index in np.unique(np.linspace(0, len(own) - 1, count or len(own)).round().astype(int))
+        ]
     robot, cases = Robot.load(folder / URDF), []
     with reading(archive := folder / "problems.tar.bz2"), tarfile.open(archive) as packed:
         files = ((member.name.removeprefix("problems/"), packed.extractfile(member)) for member in packed)

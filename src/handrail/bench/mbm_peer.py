@@ -24,7 +24,9 @@ class Peer:
     def __init__(self, urdf: Path, convex: bool, broad_phase: bool) -> None:
         self.pin, self.coal, self.broad_phase = require("pinocchio", "bench"), require("coal", "bench"), broad_phase
         self.model = self.pin.buildModelFromUrdf(str(urdf))
-        self.links = self.pin.buildGeomFromUrdf(self.model, str(urdf), self.pin.COLLISION, package_dirs=[str(urdf.parent)])
+        self.links = self.pin.buildGeomFromUrdf(
+            self.model, str(urdf), self.pin.COLLISION, package_dirs=[str(urdf.parent)]
+        )
         for link in self.links.geometryObjects if convex else ():
             link.geometry.buildConvexHull(True, "Qt")
             link.geometry = link.geometry.convex

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from handrail.binding import Binding, bind
 from handrail.checking.custom import CustomSearch
 from handrail.checking.report import Report
 from handrail.checking.verdict import Verdict
+from handrail.geometry.builder import WorldBuilder
 from handrail.geometry.clearance import ROUNDING
 from handrail.geometry.margins import as_path
 from handrail.geometry.sweep import NO_CONTACTS, NO_REFERENCES, NO_WIDTHS, sweep
@@ -35,6 +37,7 @@ class Checker:
     @classmethod
     def of(cls, scene: Scene, channels: Sequence[str], timed: bool = False) -> "Checker":
         """The checker for a scene. A call of it follows the scene's changes, and `prove` takes it as it is now."""
+        _compile()
         checker = cls(bind(scene, validate.names("channels", channels), timed))
         checker._scene = scene
         return checker
@@ -106,3 +109,9 @@ class Checker:
     def _custom_links(self, source: int, pair: int) -> list[str]:
         labels = next(custom.labels for custom in self.binding.customs if custom.source == source)
         return labels[-2 - pair :][:1]
+
+
+@cache
+def _compile() -> None:
+    """Compile or load the sweep, so that no proof waits for that."""
+    sweep(*WorldBuilder().build(), np.zeros((1, 1)), NO_WIDTHS, NO_REFERENCES, Settings(), *NO_CONTACTS)

@@ -8,6 +8,7 @@ import numpy as np
 from handrail import validate
 from handrail.clouds.arrays import LARGEST, numbers, point_rows, region
 from handrail.constraints import Constraint
+from handrail.constraints.builtin import Builtin
 from handrail.errors import InputError
 from handrail.geometry.ball_tree import Tree
 from handrail.geometry.forms import box_round
@@ -96,6 +97,8 @@ def in_shapes(parts: list[Constraint], points: np.ndarray, slack: np.ndarray) ->
             near = np.flatnonzero(~inside & (beyond < part.margin + slack))
         if len(near):
             own = points[near]
-            distances = part.distance(own) if form else part.evaluate("distance", own)[0]
+            distances = (
+                part.measure(own)[0] if form and isinstance(part, Builtin) else part.evaluate("distance", own)[0]
+            )
             inside[near] = distances < part.margin + slack[near]
     return inside

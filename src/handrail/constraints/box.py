@@ -38,9 +38,9 @@ class Box(Shape):
 
     def parts(self) -> list[Constraint]:
         """To keep in it is to keep behind each face. The box itself gives the true distance beyond a corner."""
-        center, count = to_numpy(self.center), len(self.center)
-        if self.keep == "out" or (count > 3 and self.track):
+        if self.keep == "out" or (len(self.center) > 3 and self.track):
             return [self]
+        center, count = to_numpy(self.center), len(self.center)
         axes = np.eye(count) if self._turn is None else self._turn.T[:count, :count]
         faces = [
             HalfSpace(sign * axis, float(sign * axis @ center + half), on=self.on)

@@ -1,7 +1,8 @@
 """Handrail's own constraints, which the compiled code evaluates."""
 
 from abc import abstractmethod
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from handrail.geometry.margins import least_margins
 
 
 class Builtin(Constraint):
-    """A subclass describes itself in `compiled_form`. A user's subclass that overrides its methods is called instead."""
+    """A subclass describes itself in `compiled_form`. One of a user's that overrides its methods is called."""
 
     lipschitz = 1.0
 
@@ -22,8 +23,7 @@ class Builtin(Constraint):
         """Its form, where it binds a linkage or else bare channels."""
 
     def form(self, on_linkage: bool) -> Form | None:
-        own = all(getattr(type(self), name).__module__.startswith("handrail.") for name in _METHODS)
-        return self.compiled_form(on_linkage) if own else None
+        return None if _is_overridden(cast(type, type(self))) else self.compiled_form(on_linkage)
 
     def linearize(self, points: Values) -> tuple[Values, Values]:
         """`distance` and its gradient, for an array or a tensor. Its margin and its motion play no part."""
@@ -45,4 +45,7 @@ class Builtin(Constraint):
         return values[:, 0], gradients[:, 0]
 
 
-_METHODS = ("distance", "linearize", "barrier")
+@cache
+def _is_overridden(kind: type) -> bool:
+    methods = (getattr(kind, name) for name in ("distance", "linearize", "barrier"))
+    return not all(method.__module__.startswith("handrail.") for method in methods)

@@ -1,6 +1,6 @@
 """Assembles the tables of a `World` from joints, solids and the forms of constraints."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ class WorldBuilder:
         self.solids: list[tuple[int, Solid]] = []
         self._points: dict[tuple[float, ...], int] = {}
         self._tracks: list[tuple[Table, Table, bool]] = []
-        self._convex: dict[Hashable, list[tuple[Convex, Terms]]] = {}
+        self._convex: dict[tuple[Any, ...], list[tuple[Convex, Terms]]] = {}
         self._elements: list[tuple[Elements, Terms, tuple[Bound, ...]]] = []
         self._self_pairs: list[tuple[Any, ...]] = []
         self._rules: list[tuple[Any, ...]] = []
@@ -130,7 +130,7 @@ class WorldBuilder:
         self._groups: list[tuple[Any, ...]] = []
         self._pairs: list[tuple[Any, ...]] = []
         self._nodes = shapes = 0
-        for (bound, planar, exact, loose, _), members in self._convex.items():  # type: ignore[misc]
+        for (bound, planar, exact, loose, _), members in self._convex.items():
             self._add_convex_group(members, shapes, planar, loose)
             self._pair(bound, exact)
             shapes += len(members)
@@ -146,11 +146,11 @@ class WorldBuilder:
             self._pair(bound, False)
             items[form.kind].append(form.items)
             cells.append(form.cells.ravel())
-        joints, (solids, *hulls) = np.array(self.joints, JOINT), _solid_tables(self.solids)
+        joints, (solids, vertices, edges, seeds) = np.array(self.joints, JOINT), _solid_tables(self.solids)
         world = World(
-            joints, solids, *hulls, _joined(self._shapes, (0,), SHAPE), _joined(items[BALLS], (0, 4)),
-            _joined(items[FACETS], (0, 3, 3)), _joined(cells, (0,), bool), *self._track_tables(),
-            np.array(self._groups, GROUP), _joined([boxes for boxes, _ in self._trees], (0, 7)),
+            joints, solids, vertices, edges, seeds, _joined(self._shapes, (0,), SHAPE),
+            _joined(items[BALLS], (0, 4)), _joined(items[FACETS], (0, 3, 3)), _joined(cells, (0,), bool),
+            *self._track_tables(), np.array(self._groups, GROUP), _joined([boxes for boxes, _ in self._trees], (0, 7)),
             _joined([links for _, links in self._trees], (0, 4), np.int32),
             np.array(self._pairs + self._self_pairs, PAIR), np.array(self._terms, TERM), _reach(joints, solids),
         )  # fmt: skip

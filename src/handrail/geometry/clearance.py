@@ -175,7 +175,7 @@ def _contained(world: World, couple: Couple) -> tuple[float, Vector, Vector]:
 
 @inlined
 def _gap_at(world: World, work: Work, pair: Record, element: int, slot: int, fixed: Vector, tolerance: float) -> float:
-    """The gap at a slot along a normal that is `fixed` in the pair's base or, if that is zero, the depth in a region."""
+    """The gap at a slot along a normal that is `fixed` in the pair's base. If it is zero, the depth in a region."""
     couple = couple_at(world, work, pair, element, slot)
     if not dot(fixed, fixed):
         return _contained(world, couple)[0]
@@ -187,7 +187,13 @@ def _along(
     world: World, work: Work, pair: Record, element: int, query: Query, plane: Plane, strayed: float, need: float
 ) -> float:
     """A lower bound on the distance over the query, from one plane, refined only if that could make it reach `need`."""
-    (normal, first, tolerance), kind, start, middle, end = plane, _kind(world, pair), query.start, query.middle, query.end
+    (normal, first, tolerance), kind, start, middle, end = (
+        plane,
+        _kind(world, pair),
+        query.start,
+        query.middle,
+        query.end,
+    )
     last, fixed = first, unrotate(frame(work.frames[middle], pair.base), normal)
     for slot in (start, end):
         if start != end:
@@ -222,7 +228,11 @@ def element_bound(
     padding, (moved, strayed, bent) = _padding(world, work, pair, element, query) - pair.relief, motion
     if couple.kind == SHAPES and world.shapes[element].contains:
         gap, normal, witness = _contained(world, couple)
-        return _along(world, work, pair, element, query, (ZERO, gap, 0.0), strayed, need + padding) - padding, normal, witness
+        return (
+            _along(world, work, pair, element, query, (ZERO, gap, 0.0), strayed, need + padding) - padding,
+            normal,
+            witness,
+        )
     moved += drift(world, work, _track(world, pair, couple.kind, element), query)
     witness = transform(couple.pose, vector(solid.center))
     local = flattened(untransform(couple.place, witness), couple.planar)
@@ -235,7 +245,9 @@ def element_bound(
     if solid.end > solid.first + 1:  # the way from the element to the solid's spine is a good first normal
         near = step(local, normal, -gap)
         a, b = _spine_end(world, couple, 0, near), _spine_end(world, couple, 1, near)
-        gap, normal = point_distance(world, couple.kind, element, step(step(near, a, 1.0), subtract(b, a), on_segment(a, b)))
+        gap, normal = point_distance(
+            world, couple.kind, element, step(step(near, a, 1.0), subtract(b, a), on_segment(a, b))
+        )
     normal = rotate(couple.place, normal)
     if (
         solid.end > solid.first + 1
@@ -247,11 +259,15 @@ def element_bound(
         if rough - moved - padding >= need:
             return rough - moved - padding, normal, witness
         if may_split and rough - padding - HOPE * bent >= need:
-            along = _along(world, work, pair, element, query, (normal, rough, math.inf), strayed, need + padding) - padding
+            along = (
+                _along(world, work, pair, element, query, (normal, rough, math.inf), strayed, need + padding) - padding
+            )
             if along >= need:
                 return along, normal, witness
         threshold = need + padding + HOPE * bent if may_split else -math.inf
-        gap, normal, witness = closest(world, work.simplex, couple, normal, need + padding + moved, threshold, tolerance)
+        gap, normal, witness = closest(
+            world, work.simplex, couple, normal, need + padding + moved, threshold, tolerance
+        )
     if moved and gap - moved - padding < need and (not may_split or gap - padding - HOPE * bent >= need):
         along = _along(world, work, pair, element, query, (normal, gap, tolerance), strayed, need + padding)
         return (along if along > gap - moved else gap - moved) - padding, normal, witness

@@ -14,6 +14,8 @@ from numba.core import caching, event
 from handrail.cache import cache_folder
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
+_NUMBA: Any = numba
+"""Its own annotations lack the options that are used here."""
 SOURCE = Path(__file__).parent.parent
 IMPORTS = re.compile(rb"^from handrail\.([\w.]+) import", re.MULTILINE)
 INTERNAL = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -22,39 +24,39 @@ INTERNAL = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "
 
 def compiled(function: Loop) -> Loop:
     """An entry point that Python calls. It has IEEE arithmetic, releases the GIL, and is cached on disk."""
-    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    kernel = _NUMBA.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if cache_folder() is not None:
-        before, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
+        before, _NUMBA.config.CACHE_LOCATOR_CLASSES = _NUMBA.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
         try:
             kernel.enable_caching()
         finally:
-            numba.config.CACHE_LOCATOR_CLASSES = before
+            _NUMBA.config.CACHE_LOCATOR_CLASSES = before
     return kernel
 
 
 def helper(function: Loop) -> Loop:
     """A function that only compiled code calls. It may not allocate arrays, or return one."""
-    return _once(numba.njit(forceinline=False, **INTERNAL)(function))
+    return _once(_NUMBA.njit(forceinline=False, **INTERNAL)(function))
 
 
 def vectorized(function: Loop) -> Loop:
     """A `helper` whose sums and minima may be reordered, to use vector instructions. Its numbers must be finite."""
-    return _once(numba.njit(forceinline=True, fastmath=True, **INTERNAL)(function))
+    return _once(_NUMBA.njit(forceinline=True, fastmath=True, **INTERNAL)(function))
 
 
 def allocating(function: Loop) -> Loop:
     """A `helper` that may allocate and return arrays."""
-    return _once(numba.njit(forceinline=False, **{**INTERNAL, "_nrt": True})(function))
+    return _once(_NUMBA.njit(forceinline=False, **{**INTERNAL, "_nrt": True})(function))
 
 
 def inlined(function: Loop) -> Loop:
     """A small `helper` that is always compiled into its callers."""
-    return _once(numba.njit(forceinline=True, **INTERNAL)(function))
+    return _once(_NUMBA.njit(forceinline=True, **INTERNAL)(function))
 
 
 def fused(function: Loop) -> Loop:
     """An `inlined` function whose products and sums may be rounded once and not twice, which is faster."""
-    return _once(numba.njit(forceinline=True, fastmath={"contract"}, **INTERNAL)(function))
+    return _once(_NUMBA.njit(forceinline=True, fastmath={"contract"}, **INTERNAL)(function))
 
 
 def _once(dispatcher: Any) -> Any:

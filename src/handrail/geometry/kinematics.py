@@ -94,9 +94,7 @@ def _ranges(joint: Record, work: Work, start: int, end: int) -> tuple[float, flo
 
 
 @helper
-def displacement(
-    joints: Table, solid: Record, base: int, work: Work, start: int, middle: int, end: int
-) -> Motion:
+def displacement(joints: Table, solid: Record, base: int, work: Work, start: int, middle: int, end: int) -> Motion:
     """How far any point of a solid can go, in the frame of `base`.
 
     It holds for every configuration that is within the widths of the straight line from `start` to `end`.

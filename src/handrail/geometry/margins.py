@@ -50,7 +50,9 @@ def _geometric(world: World, work: Work, entry: Record, barrier: bool, out: Tabl
         if barrier and shape.power and not shape.contains:
             value, normal, point = _ball_barrier(world, work, pair, entry.element)
         else:
-            value, normal, point = element_bound(world, work, pair, entry.element, AT_MIDDLE, Motion(0.0, 0.0, 0.0), math.inf)
+            value, normal, point = element_bound(
+                world, work, pair, entry.element, AT_MIDDLE, Motion(0.0, 0.0, 0.0), math.inf
+            )
         if len(out):
             pull_back(world.joints, work.frames[MIDDLE], world.solids[pair.solid].body, 0, point, normal, out)
         return value

@@ -5,7 +5,20 @@ import math
 import numpy as np
 
 from handrail.geometry.compiler import helper, inlined
-from handrail.geometry.tables import BALLS, BOX, CYLINDER, FACETS, NONE, PLANE, SEED_GRID, SHAPES, SHORTFALL_UNIT, UNKNOWN_SHORTFALL, Record, World
+from handrail.geometry.tables import (
+    BALLS,
+    BOX,
+    CYLINDER,
+    FACETS,
+    NONE,
+    PLANE,
+    SEED_GRID,
+    SHAPES,
+    SHORTFALL_UNIT,
+    UNKNOWN_SHORTFALL,
+    Record,
+    World,
+)
 from handrail.geometry.vectors import (
     ZERO,
     Vector,
@@ -24,7 +37,7 @@ from handrail.geometry.vectors import (
 
 @helper
 def hull_support(world: World, index: int, direction: Vector, tolerance: float) -> tuple[Vector, float]:
-    """A vertex of a solid that lies far along a unit `direction`, and how much further another may: at most `tolerance`.
+    """The furthest vertex of a solid along a unit `direction` to within `tolerance`, and how short it may fall.
 
     If its seed will not do, it climbs: on a convex hull, a vertex with no higher neighbour is the highest.
     """
@@ -34,7 +47,7 @@ def hull_support(world: World, index: int, direction: Vector, tolerance: float) 
         height = -math.inf
         for other in range(first, np.uint64(solid.end)):
             own = dot(vector(vertices[other].position), direction)
-            best, height = other if own > height else best, max(own, height)
+            best, height = np.uint64(other) if own > height else best, max(own, height)
         return vector(vertices[best].position), 0.0
     seed = world.seeds[np.uint64(solid.seeds + _cell(direction))]
     best, shortfall = first + np.uint64(seed.vertex), seed.shortfall * SHORTFALL_UNIT * solid.extent

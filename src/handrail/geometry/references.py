@@ -33,7 +33,7 @@ class _Model(models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Reference, name: str) -> Any:  # type: ignore[override]
         fields = reference.target.fields
         return reference.target[fields.index(name)] if name in fields else None
 
@@ -60,4 +60,4 @@ def by_reference(fields: Fields) -> Fields:
     raise NotImplementedError
 
 
-by_reference = intrinsic(_by_reference)  # noqa: F811
+by_reference = intrinsic(_by_reference)  # type: ignore[assignment]  # noqa: F811

@@ -153,8 +153,14 @@ def scan(
     padding += ROUNDING * (query.magnitude + group.magnitude) + HULL_ROUNDING * solid.extent + solid.girth
     a, b = _spine(world, work, pair, slot)
     (x, y, z), (c, d), (e, f), strayed = scale(step(a, b, 1.0), 0.5), (a, b), (a, b), slack
-    if group.track == NONE and slack - motion.strayed > WORTH * solid.girth:  # its chord bounds it better than its middle
-        (c, d), (e, f), strayed = _spine(world, work, pair, query.start), _spine(world, work, pair, query.end), motion.strayed
+    if (
+        group.track == NONE and slack - motion.strayed > WORTH * solid.girth
+    ):  # its chord bounds it better than its middle
+        (c, d), (e, f), strayed = (
+            _spine(world, work, pair, query.start),
+            _spine(world, work, pair, query.end),
+            motion.strayed,
+        )
     boxes, links, nodes, top = world.boxes, world.links, work.nodes, 1
     nodes[0] = 0
     while top and least >= enough:

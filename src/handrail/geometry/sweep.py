@@ -74,7 +74,7 @@ class Search(NamedTuple):
     widths: Table
     contacts: Table
     gradients: Table
-    count: Table
+    found: Table
     """(1,): how many contacts there are."""
     states: Table
     """(pair,): `CLEAR`, `EASED` or `BURIED`."""
@@ -121,8 +121,8 @@ def _span(world: World, work: Work, path: Table, widths: Table, start: float, en
 @inlined
 def _add_contact(search: Search, finding: Finding, order: int, element: int) -> int:
     """Note a contact, and return the row of `gradients` that is its own. When they are full, the last is replaced."""
-    index = min(search.count[0], len(search.contacts) - 1)
-    contact, search.count[0] = search.contacts[index], index + 1
+    index = min(search.found[0], len(search.contacts) - 1)
+    contact, search.found[0] = search.contacts[index], index + 1
     contact.value, contact.row, contact.source, contact.pair = finding
     contact.order, contact.element = order, element
     for column in range(search.gradients.shape[1]):
@@ -396,7 +396,7 @@ def _sweep(
         seen, bound = _search(world, work, search, settings, query, active, stack, least)
         if min(seen[0], bound[0]) >= 0:
             break
-    return seen, bound, search.count[0], excused
+    return seen, bound, search.found[0], excused
 
 
 @inlined

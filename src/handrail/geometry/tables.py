@@ -43,7 +43,7 @@ SOLID = _record(
     girth="f8", inner=_VECTOR,
 )  # fmt: skip
 """The convex hull of some vertices, grown by `radius`. The vertices lie within `extent` of `center`, and within `girth`
-of the segment `spine`. `inner` is a point inside the hull. `seeds` is its first `SEED`, or `NONE` if it has no edges."""
+of the segment `spine`. `inner` is a point inside the hull. `seeds` is its first `SEED`, or `NONE` with no edges."""
 SEED = _record(vertex="u2", shortfall="u2")
 """For one cell of directions: a vertex that lies far along all of them, and by how much it may not be the furthest."""
 SHORTFALL_UNIT, UNKNOWN_SHORTFALL = 2.0**-16, 2**16 - 1
@@ -76,7 +76,8 @@ RULE = _record(
     rounding="f8", quiet="?", commanded="?", source="i8",
 )  # fmt: skip
 """Bounds on the `order`th differences in time of some channels, which are `World.terms[first:end]`: on their weighted
-sum, or on their norm. For a link's speed, `first` and `end` are the solid at its origin. A `sign` of -1 keeps out of the bounds."""
+sum, or on their norm. For a link's speed, `first` and `end` are the solid at its origin.
+A `sign` of -1 keeps out of the bounds."""
 TERM = _record(column="i8", weight="f8")
 CONTACT = _record(row="f8", order="i8", value="f8", source="i8", pair="i8", element="i8", normal=_VECTOR)
 """A margin at a fractional row or, for a rate, over the `order` steps that end at that row."""
@@ -156,4 +157,4 @@ class Settings(NamedTuple):
     """After this row, the easing `DEEPEST` becomes `RESTING`."""
     reach: float = 0.0
     target: float = 0.0
-    """Contacts are the clearances within `reach` at the rows, and between them wherever half the `target` is unproved."""
+    """Contacts are the clearances within `reach` at rows, and between them where half the `target` is unproved."""

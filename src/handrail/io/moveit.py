@@ -122,7 +122,10 @@ class _PlanningScene:
         self.robot, self.folder = robot, folder
         self.world = fields("world", message["world"], ("collision_objects", "octomap"))
         self.matrix = _CollisionMatrix(message.get("allowed_collision_matrix"))
-        if fields("octomap", fields("octomap", self.world.get("octomap")).get("octomap")).get("data") not in (*NOTHING, []):
+        if fields("octomap", fields("octomap", self.world.get("octomap")).get("octomap")).get("data") not in (
+            *NOTHING,
+            [],
+        ):
             raise InputError("it has an octomap, which is not read: clear it, and give its points as a cloud")
         for link, scale in self._by_link(message, "link_scale", "scale", 1.0).items():
             raise InputError(f"link_scale makes {link} {scale:g} times its size, which is not read: use padding")
@@ -218,7 +221,9 @@ class _PlanningScene:
             own, mounts = robot.description, robot.chain.mounts
             link = own.link(attached.get("link_name"))
             if (frame := _frame_id(message) or link) not in mounts or mounts[frame][0] != mounts[link][0]:
-                raise InputError(f"it is attached to {link}, and placed in the frame {frame}, which does not move with it")
+                raise InputError(
+                    f"it is attached to {link}, and placed in the frame {frame}, which does not move with it"
+                )
             if name in own.links:
                 raise InputError("the robot already has a link or an object of this name")
             grip = Joint(name, frame, name)
