@@ -27,8 +27,8 @@ from handrail import (
 )
 from handrail.checking import Checker
 from handrail.geometry.margins import least_margins
-from handrail.noise import Level, Transition
 from handrail.planning import batch
+from handrail.sampling.noise import Level, Transition
 from handrail.tasks.arm.body import robot
 from handrail.tasks.maze.scenes import published
 

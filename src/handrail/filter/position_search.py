@@ -10,17 +10,18 @@ from handrail.arrays import Array
 from handrail.binding import Binding
 from handrail.checking import Checker, Verdict
 from handrail.errors import UnsafeError
+from handrail.filter.bypass import TRIES, Bypass, seek_bypass
 from handrail.filter.choice import least_violating
-from handrail.filter.pace import longest_steps, paced_rules
+from handrail.filter.pace import PACE, longest_steps, paced_rules
 from handrail.filter.roles import Roles
 from handrail.filter.state import Decision, FilterState, Progress, Request
-from handrail.filter.stopping import eased_to, stop_after
 from handrail.filter.tracking import Tracker
 from handrail.geometry.tables import RATCHET, STRICT, Settings
 from handrail.optimize.corrector import Corrector
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
 from handrail.optimize.motion import Attempt, MotionProblem
 from handrail.optimize.shifts import shifts_at
+from handrail.optimize.stopping import eased_to
 
 BUDGET = 2**13
 """The most scans in a sweep of 16 rows, and as many more for every further 16."""
@@ -30,6 +31,8 @@ STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
 """The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
 BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
+REST_AFTER_BYPASS = 2.0
+"""The seconds after which earlier bypasses are forgotten, once the robot no longer stalls."""
 UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
 UNKNOWN_ROBOT = "With neither a position nor dt, this covers the commands and not how a robot follows them."
 
@@ -54,6 +57,7 @@ class PositionSearch:
     def __init__(self, plant: Positions, state: FilterState, request: Request) -> None:
         assert state.history is not None
         self.plant, self.state, self.request, self.last = plant, state, request, state.history[-1]
+        self.bypass = state.bypass if state.bypass.until > state.time - REST_AFTER_BYPASS else Bypass()
         origins = [row for row in (self.last, state.position, state.offered) if row is not None]
         self.tops = (
             longest_steps(request.candidates[0], np.array(origins), plant.places, *state.top_steps)
@@ -62,14 +66,14 @@ class PositionSearch:
         )
         for other in request.candidates[1:]:
             self.tops = longest_steps(other, np.array(origins), plant.places, *self.tops)
-        self.checker = Checker(
-            plant.binding, paced_rules(plant.binding.rules, self.tops if plant.timed else (0, 0), plant.caps, plant.dt)
-        )
+        self.tracker = plant.tracker if plant.timed or state.position is not None else None
+        tops = self.tops if plant.timed or self.tracker else (0, 0)
+        self.checker = Checker(plant.binding, paced_rules(plant.binding.rules, tops, plant.caps, plant.dt))
         stencil = plant.roles.stencil(plant.dt) if plant.roles.reads_derived else NO_STENCIL
         layout = Layout(state.history[-plant.order :], plant.order - 1, state.time + plant.dt, plant.dt, stencil)
-        self.tracker = plant.tracker if plant.timed or state.position is not None else None
         budget = BUDGET * (1 + request.candidates.shape[1] // 16)
-        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received)
+        moving = plant.roles.moving if plant.order > 1 else None
+        self.problem = MotionProblem(self.checker, layout, self.tracker, RATCHET, budget, self._received, moving)
 
     @classmethod
     def free_start(cls, plant: Positions, state: FilterState, request: Request) -> Array:
@@ -119,7 +123,7 @@ class PositionSearch:
         cause = self._cause(refused[0])
         corrected = []
         for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
-            if attempt := self._corrected(request.candidates[index], refused[index]):
+            if attempt := self._corrected(request.candidates[index]):
                 corrected.append((self._deviation(attempt.commands, index), index, attempt))
         if corrected:
             deviation, index, attempt = min(corrected, key=lambda found: found[:2])
@@ -136,7 +140,7 @@ class PositionSearch:
         """The first way to stop that is safe, or else the hold or the stop in hand, whichever is less unsafe."""
         tried = []
         for outcome, commands in self._stops(refused):
-            attempt = self.problem.attempt(commands)
+            attempt = self.problem.attempt(commands, reserve=outcome == "brake")
             if attempt.passed:
                 return self._decision(attempt, outcome, cause, 0)
             tried += [attempt] * (outcome == "hold")
@@ -148,7 +152,7 @@ class PositionSearch:
         frozen = 0 if fixed is None else int(fixed[:rows].all(1).cumprod().sum())
         kept = request.candidates[0, :frozen] if frozen else self.last[None][:0]
         if refused is not None and frozen < rows and np.isfinite(wanted := request.candidates[0, :rows]).all():
-            (wanted,) = [wanted] if frozen else self.problem.paced(wanted)
+            (wanted,) = [wanted] if frozen else self.problem.paced(wanted, gently=True)
             blocked = self.problem.unpaced.attempt(wanted).verdict
             reach = (rows if blocked.passed or blocked.fault else blocked.worst[1] - self.problem.lead) - frozen
             for share in BRAKES if reach > 0.1 and not refused.verdict.fault else ():
@@ -160,16 +164,9 @@ class PositionSearch:
         if len(self.state.ahead) and not frozen:
             yield "hold", self._padded(self.state.ahead)
 
-    @cached_property
-    def _moving(self) -> Array:
-        return np.isin(np.arange(len(self.last)), [*self.plant.roles.movable, *self.plant.roles.grippers])
-
-    def _stop(self, commands: Array) -> Array:
-        return stop_after(self.problem, commands, self._moving)
-
     def _stopped(self, commands: Array) -> Array:
         """`commands` and then their stop."""
-        return self._padded(np.vstack([commands, self._stop(commands)]) if self.plant.order > 1 else commands)
+        return self._padded(self.problem.with_stop(commands))
 
     def _padded(self, commands: Array) -> Array:
         """With the last row repeated, until there are enough to hand over."""
@@ -200,23 +197,16 @@ class PositionSearch:
         commands = self._stopped(actions) if self.plant.order > 1 and np.isfinite(actions).all() else actions
         if len(commands) > len(actions):
             commands = np.vstack([actions, self._received(commands)[len(actions) :]])
-        return self.problem.attempt(commands, reserve=True, rounded=False)
+        return self.problem.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
-        plant = self.plant
-        return Corrector(
-            self.problem,
-            self._shifts,
-            _target(plant, self.last, self.tops[0]),
-            fixed,
-            self._stop if plant.order > 1 else None,
-        )
+        return Corrector(self.problem, self._shifts, _target(self.plant, self.last, self.tops[0]), fixed)
 
     @cached_property
     def _shifts(self) -> Any:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
-    def _corrected(self, candidate: Array, refused: Attempt) -> Attempt | None:
+    def _corrected(self, candidate: Array) -> Attempt | None:
         """A look-ahead is corrected along with the actions, so that they set out on their way round in time."""
         rows, fixed, stalled = (
             self.request.rows,
@@ -234,11 +224,21 @@ class PositionSearch:
                 return attempt
         elif len(candidate) > rows and (attempt := self._untouched(actions)).passed:
             return attempt
-        elif self.plant.order > 1 and refused.verdict.worst[1] > self.problem.lead + rows - self.plant.order / 2:
-            # It may be that only the stop is at fault.
-            if attempt := self._corrector(np.ones(actions.shape, bool)).optimize(actions, actions):
-                return attempt
+        if len(candidate) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
+            actions, stalled = leaned, False
         return self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+
+    def _leaned(self, actions: Array, stalled: bool) -> Array | None:
+        """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
+        now, bypass = self.state.time, self.bypass
+        if stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
+            speed, target = self.tops[0] / self.plant.dt, _target(self.plant, self.last, self.tops[0])
+            self.bypass = bypass = (
+                seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)
+                if bypass.tries < TRIES
+                else Bypass(until=now, tries=TRIES)
+            )
+        return bypass.leaned(self.last, actions, self._shifts.units, now)
 
     def _deviation(self, commands: Array, index: int) -> float:
         rows = self.request.rows
@@ -260,6 +260,10 @@ class PositionSearch:
         return fields
 
     def _cause(self, attempt: Attempt) -> str:
+        worst = attempt.verdict.worst[2]
+        if worst >= 0 and self.plant.binding.sources[worst].name == PACE and not attempt.verdict.passed:
+            if attempt.verdict.fault or (attempt := self.problem.unpaced.attempt(attempt.commands)).passed:
+                return attempt.verdict.fault or "the actions are too far from the last command to reach at once"
         fields = self._fields(attempt)
         lag = ", allowing for how the robot follows" if attempt.verdict.passed else ""
         return f"{fields.get('reason')}{f' by {link}' if (link := fields.get('link')) else ''}{lag}"
@@ -294,7 +298,7 @@ class PositionSearch:
             progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
             if progress.stuck and not state.fault:
                 fields.update(outcome="stuck", cause=f"stuck on {self._obstacle(offered, fields)}: {cause}")
-        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress))
+        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress, self.bypass))
 
     def _obstacle(self, offered: Array, fields: dict[str, Any]) -> str:
         """What the offered actions run into or, if they only come too near, what the robot is nearest to."""

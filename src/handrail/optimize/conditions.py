@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.geometry.compiler import compiled, helper, inlined
+from handrail.geometry.compiler import compiled, helper, inlined, vectorized
 from handrail.geometry.rules import tap
 from handrail.geometry.tables import Table
 from handrail.optimize.layout import Layout, command_row, is_derived
 
 CONDITION = np.dtype(
-    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8")]
+    [("first", "i8"), ("start", "i8"), ("end", "i8"), ("bound", "f8"), ("softness", "f8"), ("force", "f8"), ("short", "f8")]
 )
-"""Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`."""
+"""Its weights are `weights[start:end]`, on the commands from `first` on. It gives way by `softness * force`, and
+`short` is by how much it was missed when it was last looked at."""
 HARD, SOFT = 1e-7, 2e-4
 """How far a condition on the commands, and one on the robot's response, gives way: as a share of how far it pushes."""
 RINGING = -1
@@ -66,14 +67,19 @@ def open_row(conditions: Conditions, first: int, end: int) -> int:
     return index
 
 
+@vectorized
+def _dot(weights: Table, values: Table) -> float:
+    total = 0.0
+    for place in range(len(weights)):
+        total += weights[place] * values[place]
+    return total
+
+
 @inlined
 def apply_row(conditions: Conditions, index: int, values: Table) -> float:
     """A row times the flat `values`."""
-    row, total = conditions.table[index], 0.0
-    weights, own = conditions.weights[row.start : row.end], values[row.first :]
-    for place in range(len(weights)):
-        total += weights[place] * own[place]
-    return total
+    row = conditions.table[index]
+    return _dot(conditions.weights[row.start : row.end], values[row.first :])
 
 
 @helper
@@ -146,6 +152,17 @@ def stiffness(gradient: Table, mix: Table) -> float:
     return total
 
 
+@inlined
+def _sum_along(conditions: Conditions, index: int, gradient: Table) -> float:
+    """The share of a step of all commands along a gradient that a row of the response has made by then."""
+    row, channels, total, square = conditions.table[index], len(gradient) - 1, 0.0, 1e-300
+    for place in range(row.end - row.start):
+        total += conditions.weights[row.start + place] * gradient[place % channels]
+    for channel in range(channels):
+        square += gradient[channel] ** 2
+    return max(total / square, 0.0)
+
+
 @compiled
 def add_contacts(
     conditions: Conditions,
@@ -158,13 +175,13 @@ def add_contacts(
     mix: Table,
     target: float,
     length: float,
-) -> tuple[float, float]:
+) -> float:
     """Add a condition for each contact that is not a rate's: that its margin, to first order, reaches `target`.
 
     `mix` and `length` are the metric's.
 
     Returns:
-        The least of their margins, and the longest shift, in the units of `mix`, that one of them needs.
+        The longest shift, in the units of `mix`, that one of them needs.
     """
     return _add_contacts(
         conditions, layout, path, commands.ravel(), contacts, gradients, sensitivity, mix, target, length
@@ -183,8 +200,8 @@ def _add_contacts(
     mix: Table,
     target: float,
     length: float,
-) -> tuple[float, float]:
-    least, longest, rows = np.inf, 0.0, len(flat) // len(mix)
+) -> float:
+    longest, rows = 0.0, len(flat) // len(mix)
     for index in range(len(contacts)):
         contact, gradient = contacts[index], gradients[index]
         steepness = stiffness(gradient, mix)
@@ -195,11 +212,39 @@ def _add_contacts(
         else:
             own = direct_row(conditions, layout, path, contact.row, 0, gradient)
         if own >= 0:
-            conditions.table[own].bound = apply_row(conditions, own, flat) + target - contact.value
+            aim = target * min(_sum_along(conditions, own, gradient), 1.0) if sensitivity.ticks_per_row else target
+            conditions.table[own].bound = apply_row(conditions, own, flat) + aim - contact.value
             conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
-            least = min(least, contact.value)
-            longest = max(longest, (target - contact.value) / np.sqrt(steepness) if steepness else 0.0)
-    return least, longest
+            longest = max(longest, (aim - contact.value) / np.sqrt(steepness) if steepness else 0.0)
+    return longest
+
+
+@compiled
+def fold_stop(source: Conditions, whole: Table, weights: Table, conditions: Conditions) -> None:
+    """Move conditions on commands and their stop, the `whole` (row, channel), to `conditions` on the commands alone.
+
+    The stop's rows are `weights` (row, 3) on the three rows before it.
+    """
+    (rows, channels), flat = whole.shape, whole.ravel()
+    rows -= len(weights)
+    for index in range(source.count[0]):
+        old = source.table[index]
+        end = old.first + old.end - old.start
+        first = min(old.first, max(rows - 3, 0) * channels) if end > rows * channels else old.first
+        own = open_row(conditions, first, min(end, rows * channels))
+        if own < 0:
+            break
+        new = conditions.table[own]
+        for place in range(old.first, end):
+            row, weight = place // channels, source.weights[old.start + place - old.first]
+            if row < rows:
+                conditions.weights[new.start + place - first] += weight
+            for back in range(min(rows, 3) if row >= rows else 0):
+                target = (rows - 1 - back) * channels + place % channels
+                conditions.weights[new.start + target - first] += weight * weights[row - rows, 2 - back]
+        new.softness = old.softness
+        new.bound = old.bound - apply_row(source, index, flat) + apply_row(conditions, own, flat)
+    source.count[0] = 0
 
 
 @helper
