@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from handrail.arrays import Array, Values, cast, joined, kept, kind, like_input, real, to_numpy, zeros
 from handrail.binding import Binding, bind
 from handrail.checking import Checker, Report
-from handrail.geometry.margins import as_path, entry_margins
+from handrail.geometry.builder import WorldBuilder
+from handrail.geometry.margins import ENTRY, as_path, entry_margins
 from handrail.scene import Scene
 from handrail.space import Space
 
@@ -32,6 +33,7 @@ class Problem:
         self.checker = Checker.of(scene, space.channels, space.dt is not None)
         self.columns = self.checker.binding.columns
         self._masks: dict[tuple[Any, ...], list[Values]] = {}
+        _compile()
 
     @cached_property
     def binding(self) -> Binding:
@@ -134,3 +136,9 @@ class Problem:
             scale = self.read(self.space.movable(states) * self.space.normalizer.like(states)[0])
             self._masks[key] = [kept(mask, states) for mask in (scale, (scale == 0).all(-1)[..., None])]
         return self._masks[key]
+
+
+@cache
+def _compile() -> None:
+    """Compile or load the margins, so that no denoising step waits for that."""
+    entry_margins(*WorldBuilder().build(), np.zeros(0, ENTRY), np.zeros((1, 1, 1)), None)
