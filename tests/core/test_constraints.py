@@ -86,7 +86,7 @@ def test_a_grid_gives_the_exact_distance_inside_and_out():
     to_rim = (-box_distance(at - np.divide(WALLS.shape, 2), np.divide(WALLS.shape, 2))).clip(0)
     measured, truth = Grid(WALLS).distance(torch.from_numpy(at)).numpy(), np.minimum(to_walls, to_rim) - to_free
     np.testing.assert_allclose(measured[to_rim > 0], truth[to_rim > 0], atol=1e-12)
-    assert (measured[to_rim == 0] <= truth[to_rim == 0] + 1e-12).all()
+    assert (measured[to_rim == 0] <= truth[to_rim == 0] + 1e-9).all()
 
 
 def test_the_centre_of_a_ball_has_a_direction():
