@@ -52,6 +52,8 @@ FINEST = 2.0**-48
 """The shortest stretch, in rows, for each row of the path."""
 FINEST_SAMPLE = 1 / 16
 """The shortest stretch between contacts, and between the samples that follow a solid out of a wall."""
+FINEST_CONTACT = 1 / 256
+"""The shortest stretch between contacts where a violation may lie between them."""
 RUNNER_UP = 8
 """The second nearest element of a group is a contact too, if it is within this many times the target."""
 LEVELS = 56
@@ -265,7 +267,7 @@ def _search(
             _place(world, work, path, widths, MIDDLE, start)
         else:
             _span(world, work, path, widths, start, end)
-        final = end - start <= (FINEST_SAMPLE if collects else FINEST * len(path)) or scans > settings.budget
+        final = end - start <= (FINEST_CONTACT if collects else FINEST * len(path)) or scans > settings.budget
         split = False
         for index in range(len(world.pairs)):
             active[depth + 1, index] = False
@@ -292,7 +294,8 @@ def _search(
             elif state == BURIED and (end - start > 1 or _is_sampled(world, work, pair, state, query)):
                 active[depth + 1, index] = end - start > FINEST_SAMPLE
             else:
-                need = settings.target / 2 if collects and end - start <= 1 else need
+                if collects and end - start <= 1:
+                    need = settings.target / 2 if end - start > FINEST_SAMPLE else 0.0
                 own = strict if state == CLEAR or (ratchets and end - start > 1) else query
                 value, element = scan(world, work, pair, own, need, final, NONE)
                 active[depth + 1, index] = value < need and not final
