@@ -20,9 +20,11 @@ from handrail.checking import Checker
 from handrail.geometry.tables import DEEPEST, EXACT, RATCHET, VERDICT, Settings
 from handrail.robots.self_collision import SelfCollision
 
-OBSTACLES = ("ball", "box", "cylinder", "capsule", "mesh", "cloud", "pillar")
+OBSTACLES = ("ball", "box", "cylinder", "capsule", "mesh", "cloud", "pillar", "diamond", "grid", "room")
 REGIONS = ("halfspace", "in ball", "in box", "in cylinder", "in capsule")
 KINDS = (*OBSTACLES, *REGIONS, "self", "origin", "in origin", "plane", "orientation", "speed", "function")
+FLAT = ("pillar", "grid")
+UPRIGHT = (*FLAT, "diamond")
 NOISE = 2e-6
 """Of coal's distances, in metres."""
 ROBOTS = 40
@@ -148,6 +150,20 @@ def obstacle(kind, random, center, rpy):
         return lambda **k: handrail.Box(center, size, rpy, **k), [(coal.Box(*size), here)]
     if kind == "pillar":
         return lambda **k: handrail.Box(center[:2], size[:2], rpy, **k), [(coal.Box(*size[:2], 12), here)]
+    if kind == "diamond":
+        vertices = coal.StdVec_Vec3s()
+        vertices.extend(np.vstack([np.eye(3), -np.eye(3)]) * size[0])
+        parts = [(coal.Convex.convexHull(vertices, False, None), pose((0, 0, 0), -rpy))]
+        return lambda **k: handrail.Ball(center, size[0], 1, **k), parts
+    if kind == "grid":
+        blocked, corner = np.zeros((61, 61), bool), center - Rotation.from_euler("xyz", rpy).apply([9.15, 9.15, 0])
+        blocked[30, 30:32] = blocked[31, 30] = True
+        parts = [(coal.Box(0.3, 0.3, 12), pose([*(cell - 30) * 0.3, 0])) for cell in np.argwhere(blocked)]
+        return lambda **k: handrail.Grid(blocked, 0.3, corner[:2], rpy[2], **k), parts
+    if kind == "room":  # a region with one corner that juts in, and whose other walls are far away
+        vertices, faces = voxel_mesh(np.arange(8).reshape(2, 2, 2) < 7)
+        parts = [(coal.Box(9, 9, 9), pose([4.5] * 3))]
+        return lambda **k: handrail.Mesh((vertices - 1, faces), center, rpy, scale=9, keep="in", **k), parts
     if kind == "cloud":
         points, radii = random.normal(0, 0.1, (5, 3)), random.uniform(1e-4, 0.02, 5)
         parts = [(coal.Sphere(radius), pose(point)) for point, radius in zip(points, radii, strict=True)]
@@ -191,14 +207,12 @@ def region(kind, random, center, rpy):
 
 def random_shape(kind, own, random):
     """A function that makes it from a margin, and the true clearances (pose, part) at rows of joints and a time."""
-    center, rpy = random.uniform(-0.5, 0.5, 3), random.uniform(-3, 3, 3) * ([0, 0, 1] if kind == "pillar" else 1)
+    center, rpy = random.uniform(-0.5, 0.5, 3), random.uniform(-3, 3, 3) * ([0, 0, 1] if kind in UPRIGHT else 1)
     common, chosen, knots, offsets = {}, range(len(own.links)), [0, 1], np.zeros((2, 3))
     if random.random() < 0.25:
         knots, offsets = np.sort(random.uniform(-0.5, 3, 4)), random.normal(0, 0.2, (4, 3))
-        shifted = kind in ("cloud", "halfspace", "plane")
-        common["track"] = np.column_stack([knots, offsets + (0 if shifted else center)])[
-            :, : 3 if kind == "pillar" else 4
-        ]
+        shifted = kind in ("cloud", "halfspace", "plane", "grid")
+        common["track"] = np.column_stack([knots, offsets + (0 if shifted else center)])[:, : 3 if kind in FLAT else 4]
     if kind in ("origin", "in origin", "plane"):
         chosen = [random.integers(len(own.links))]
         common["link"] = f"link{chosen[0]}"

@@ -60,18 +60,21 @@ def read_hull(file: Path) -> Solid:
     return hull
 
 
-def triangles_of(vertices: Any, faces: Any, solid: bool) -> Array:
+def triangles_of(what: str, vertices: Any, faces: Any, solid: bool) -> Array:
     """The corners (triangle, 3, 3) of a mesh. Those of a `solid` one form closed shells."""
     try:
         arrays = np.asarray(vertices, float), np.asarray(faces)
     except (TypeError, ValueError) as error:
         raise InputError("a mesh's vertices and triangles must be tables of numbers") from error
-    vertices, faces = checked("the mesh", *arrays)
+    vertices, faces = checked(what, *arrays)
     if not solid:
         return vertices[faces]
     from handrail.geometry.shells import closed  # scipy takes long to import
 
-    return closed(vertices, faces.astype(np.int64))
+    try:
+        return closed(vertices, faces.astype(np.int64))
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
 
 
 def _content(file: Path) -> bytes:

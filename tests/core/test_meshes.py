@@ -54,6 +54,12 @@ def test_a_hole_is_no_way_in_and_its_cap_keeps_to_the_outline():
     assert check(solid, [[1.5, 1.5, -1], [1.5, 1.5, 5]]).clearance == pytest.approx(0.4, abs=1e-4)
 
 
+def test_a_finely_cut_hole_in_a_large_mesh_is_capped():
+    cup = trimesh.creation.cylinder(0.1, 0.2, sections=400)
+    mesh = Mesh(joined((cup.vertices, cup.faces[cup.face_normals[:, 2] < 0.5]), cube(30, 1)))
+    assert mesh.distance(np.array([[0.01, 0.02, 0.15]])) == pytest.approx(0.05)
+
+
 def test_faces_that_meet_in_t_junctions_or_across_cracks_enclose_a_solid():
     random, sides = np.random.default_rng(0), []
     for side in range(6):

@@ -49,12 +49,12 @@ class Mesh(Shape):
         if not validate.flag("solid", solid) and self.keep == "in":
             raise InputError("only a solid mesh has an inside to keep in")
         if isinstance(file, str | PathLike):
-            vertices, faces = read_mesh(Path(file))
+            what, (vertices, faces) = f"the mesh {Path(file).name}", read_mesh(Path(file))
         elif isinstance(file, list | tuple) and len(file) == 2:
-            vertices, faces = file
+            what, (vertices, faces) = "the mesh", file
         else:
             raise InputError(f"a mesh is a file, or a pair of vertices and triangles, not {file!r:.60}")
-        vars(self).update(solid=solid, triangles=triangles_of(vertices, faces, solid) * scales)
+        vars(self).update(solid=solid, triangles=triangles_of(what, vertices, faces, solid) * scales)
 
     def compiled_form(self, on_linkage: bool) -> Elements:
         if self._placed is None or self._placed[0] is not self.center:

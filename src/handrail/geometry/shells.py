@@ -20,6 +20,8 @@ from handrail.geometry.tables import MESH, Table
 
 CRACK = 1e-4
 """A gap narrower than this share of the mesh's size is a seam, and not a hole."""
+SEAM_CORNERS = 8
+"""A vertex is welded to at most this many others, and through those to more."""
 MAX_RIM = 50_000
 """The most edges that the holes of one mesh may have."""
 
@@ -55,16 +57,19 @@ def _edges(faces: Table) -> tuple[Table, Table]:
 
 
 def _loose(faces: Table) -> Table:
-    """The vertices of the edges that belong to one face alone."""
+    """The edges (edge, 2) that belong to one face alone."""
     edges, numbers = _edges(faces)
-    return np.unique(edges[np.bincount(numbers)[numbers] == 1])
+    return edges[np.bincount(numbers)[numbers] == 1]
 
 
 def _welded(vertices: Table, faces: Table, tolerance: float) -> Table:
     """The faces, with the vertices on either side of a seam made one."""
-    loose = _loose(faces)
-    near = KDTree(vertices[loose]).query(vertices[loose], 8, distance_upper_bound=tolerance)[1]
-    one, rank = np.nonzero(near < len(loose))
+    edges, reach = _loose(faces), np.full(len(vertices), tolerance)
+    lengths = np.linalg.norm(vertices[edges[:, 0]] - vertices[edges[:, 1]], axis=1, keepdims=True)
+    np.minimum.at(reach, edges, lengths / 4)  # or the rim of a finely cut hole would be drawn into one point
+    loose = np.unique(edges)
+    distances, near = KDTree(vertices[loose]).query(vertices[loose], SEAM_CORNERS, distance_upper_bound=tolerance)
+    one, rank = np.nonzero(distances <= reach[loose, None])
     groups = _components(len(vertices), loose[one], loose[near[one, rank]])
     return np.unique(groups, return_index=True)[1][groups][faces]
 
