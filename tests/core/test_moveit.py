@@ -115,6 +115,13 @@ def test_the_scene_is_placed_round_the_robots_base(load):
         assert clearance(load(world(thing(header={"frame_id": frame}), fixed_frame_transforms=[table]))) == expected
 
 
+def test_the_scene_stays_in_the_world_if_the_base_moves(load):
+    scene = load(
+        world(thing(), robot_state={"multi_dof_joint_state": {"transforms": [pose(9)]}}), robot={"base": "planar"}
+    )
+    assert clearance(scene, [[1, 0, 0, 0, 0]]) == 0.15
+
+
 def test_padding_and_allowed_collisions(load):
     def padded(**links):
         return world(thing(), link_padding=[{"link_name": link, "padding": own} for link, own in links.items()])

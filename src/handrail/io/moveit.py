@@ -199,7 +199,8 @@ class _PlanningScene:
         if len(virtual) > 1:
             raise InputError("multi_dof_joint_state has several joints, and only the one at the base is read")
         planning = np.eye(4)
-        if (base := next(filter(None, mounts), None)) in links:
+        alone = isinstance(self.robot, Robot) and not self.robot.description.robots
+        if alone and (base := next(filter(None, mounts), None)) in links:
             planning = links[base] @ np.linalg.inv(pose_of(virtual[0]) if virtual else planning)
         frames = {"": planning, "world": planning}
         for entry in (fields("fixed_frame_transforms", own) for own in items(message, "fixed_frame_transforms")):

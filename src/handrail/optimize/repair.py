@@ -34,6 +34,5 @@ def repair(checker: Checker, rows: Array) -> Array | None:
     for end in (0, len(rows) - 1):
         fixed[end] = problem.attempt(rows[[end]]).passed
     shifts = shifts_at(checker.binding, rows[round(attempt.verdict.worst[1])], range(rows.shape[1]))
-    corrector = Corrector(problem, shifts, TARGET, fixed)
-    repaired = corrector.optimize(rows, rows) or corrector(rows)
+    repaired = Corrector(problem, shifts, TARGET, fixed)(rows)
     return None if repaired is None else repaired.commands
