@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Ball, Disc, InputError, Robot, Scene, check
+from handrail import Ball, Disc, InputError, Problem, Robot, Scene, Space, check
 from handrail.checking import Checker
 from handrail.clouds import Camera, LiveCloud
 from handrail.tasks.arm.geometry import MJCF
@@ -143,9 +143,10 @@ def test_a_bound_checker_follows_the_cloud_and_never_takes_nothing_for_free_spac
     assert "no frame" in checker(path).reason
     cloud.update(cast(WALL))
     assert 0.93 < checker(path).clearance < 0.95
-    before = cloud.snapshot()
+    before, problem = cloud.snapshot(), Problem(Scene([cloud]), Space(["x", "y", "z"]))
     cloud.update(cast(WALL, ball(0, 0, 1.1, 0.06)))
     assert not checker(path).safe and check(Scene([before]), path).safe
+    assert not problem.check(path[None])[0].safe
     for blank in (0, np.nan, np.inf):
         cloud.update(np.full(SHAPE, blank, float))
         assert "empty frame" in cloud.fault() and gap(cloud, [0, 0, 1.04]) < 0

@@ -110,8 +110,8 @@ def test_the_furthest_vertex_of_an_awkward_hull_is_found(shape):
         "drum": Solid.cylinder(0.2, 0.01).vertices.astype(np.float32) + random.normal(0, 1e-13, (128, 3)),
     }[shape]
     normals = np.vstack([np.eye(3), -np.eye(3), spiral(300), np.eye(3) + random.normal(0, 1e-6, (3, 3))])
-    scene = Scene([HalfSpace(normal, 5) for normal in normals], pointer(Solid.hull(points), lift=True))
-    binding = Checker.of(scene, ["turn"]).binding
+    planes = [HalfSpace(normal, 5, velocity=[0, 0, 0]) for normal in normals]  # one that may move binds every link
+    binding = Checker.of(Scene(planes, pointer(Solid.hull(points))), ["turn"], True).binding
     margins = entry_margins(binding.world, binding.rules, binding.entries[0], np.zeros((1, 1, 1)), None)[0]
     truth = (5 - ((points + np.eye(3)[0]) @ normals.T).max(0)) / np.linalg.norm(normals, axis=1)
     assert (margins.ravel() <= truth).all()

@@ -48,10 +48,14 @@ class Checker:
 
         Without `exact`, the search stops once the verdict is proved, and the clearance is only a lower bound.
         """
-        if self._scene is not None and not self.binding.is_of(self._scene):
-            return Checker(bind(self._scene, self.channels, self.binding.timed))(states, times, exact)
-        path = as_path(to_numpy(states), None if times is None else to_numpy(times))
-        return self.report(self.prove(path, Settings(EXACT if exact else VERDICT)), path)
+        checker, path = self.current(), as_path(to_numpy(states), None if times is None else to_numpy(times))
+        return checker.report(checker.prove(path, Settings(EXACT if exact else VERDICT)), path)
+
+    def current(self) -> "Checker":
+        """Itself or, if the scene that it is `of` has changed, as with a cloud's new frame, a checker for that."""
+        if self._scene is None or self.binding.is_of(self._scene):
+            return self
+        return Checker.of(self._scene, self.channels, self.binding.timed)
 
     def prove(
         self, path: Array, settings: Settings, widths: Array = NO_WIDTHS, references: Array = NO_REFERENCES
