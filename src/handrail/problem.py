@@ -72,7 +72,8 @@ class Problem:
         """
         motions, times = self.space.motion(to_numpy(self.space.states(sample)), ahead)
         settings, paths = Settings(easing=STRICT if self.space.current is None else RATCHET), as_path(motions, times)
-        return [self.checker.report(self.checker.prove_out(path, settings), path) for path in paths]
+        checker = self.checker.current()
+        return [checker.report(checker.prove_out(path, settings), path) for path in paths]
 
     def margins(self, states: Values, times: Values | None) -> Values:
         """The margins (..., row, entry) of `states` (..., row, channel), at the rows alone. Negative is a violation."""
