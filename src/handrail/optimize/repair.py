@@ -4,9 +4,11 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.checking import Checker
-from handrail.optimize.corrector import Corrector
+from handrail.optimize.corrector import SPREAD, Corrector
 from handrail.optimize.layout import Layout
+from handrail.optimize.metric import HELD, Metric
 from handrail.optimize.motion import MotionProblem
+from handrail.optimize.optimizer import TrajectoryOptimizer
 from handrail.optimize.retiming import between
 from handrail.optimize.shifts import shifts_at
 
@@ -34,5 +36,7 @@ def repair(checker: Checker, rows: Array) -> Array | None:
     for end in (0, len(rows) - 1):
         fixed[end] = problem.attempt(rows[[end]]).passed
     shifts = shifts_at(checker.binding, rows[round(attempt.verdict.worst[1])], range(rows.shape[1]))
-    repaired = Corrector(problem, shifts, TARGET, fixed)(rows)
+    metric = Metric(np.where(fixed, HELD, 1.0), shifts.mix, max(1.0, len(rows) / SPREAD), False)
+    repaired = TrajectoryOptimizer(problem, metric, shifts.units, TARGET).run(rows, rows)
+    repaired = repaired or Corrector(problem, shifts, TARGET, fixed)(rows)  # its ways round may be far longer
     return None if repaired is None else repaired.commands
