@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import warnings
 import zipfile
 from contextlib import suppress
@@ -38,7 +39,9 @@ def read_mesh(file: Path) -> tuple[Array, Array]:
             vertices, faces = np.asarray(mesh.vertices, float), np.asarray(mesh.faces)
     except Exception as error:  # trimesh's readers raise whatever their parsers do
         raise InputError(f"the mesh {file.name} cannot be read: {' '.join(str(error).split())[:120]}") from error
-    return _checked(f"the mesh {file.name}", vertices, faces)
+    if len(faces) < _fewest_triangles(content, kind):
+        raise InputError(f"the mesh {file.name} is cut short or damaged: some of its faces cannot be read")
+    return checked(f"the mesh {file.name}", vertices, faces)
 
 
 def read_hull(file: Path) -> Solid:
@@ -59,13 +62,21 @@ def read_hull(file: Path) -> Solid:
     return hull
 
 
-def oriented(vertices: Any, faces: Any) -> Array:
-    """The corners (triangle, 3, 3) of a mesh, wound so that the triangles of each shell agree on its outside."""
-    mesh = require("trimesh", "robots").Trimesh(*_checked("the mesh", np.asarray(vertices, float), np.asarray(faces)))
-    if not mesh.is_winding_consistent:
-        require("networkx", "robots")
-        mesh.fix_normals(multibody=True)
-    return np.array(mesh.triangles)
+def triangles_of(what: str, vertices: Any, faces: Any, solid: bool) -> Array:
+    """The corners (triangle, 3, 3) of a mesh. Those of a `solid` one form closed shells."""
+    try:
+        arrays = np.asarray(vertices, float), np.asarray(faces)
+    except (TypeError, ValueError) as error:
+        raise InputError("a mesh's vertices and triangles must be tables of numbers") from error
+    vertices, faces = checked(what, *arrays)
+    if not solid:
+        return vertices[faces]
+    from handrail.geometry.shells import closed  # scipy takes long to import
+
+    try:
+        return closed(vertices, faces.astype(np.int64))
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
 
 
 def _content(file: Path) -> bytes:
@@ -79,7 +90,17 @@ def _content(file: Path) -> bytes:
         raise InputError(f"the mesh {file}: {error.strerror or error}") from error
 
 
-def _checked(what: str, vertices: Array, faces: Array) -> tuple[Array, Array]:
+def _fewest_triangles(content: bytes, kind: str) -> int:
+    """How many a file says that it has. trimesh passes over what it cannot read."""
+    if kind == "ply":
+        return int(found[1]) if (found := re.search(rb"element\s+face\s+(\d{1,12})", content[: 2**16])) else 0
+    if kind == "obj":
+        return len(re.findall(rb"^[ \t]*f[ \t]", content, re.MULTILINE))
+    return content.lower().count(b"endfacet") if kind == "stl" else 0
+
+
+def checked(what: str, vertices: Array, faces: Array) -> tuple[Array, Array]:
+    """Vertices and triangles that make a mesh, or an error that starts with `what`."""
     if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,) or faces.dtype.kind not in "iu" or not len(faces):
         raise InputError(f"{what} has no triangles")
     if len(faces) > MAX_TRIANGLES:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Ball, Disc, InputError, Robot, Scene, check
+from handrail import Ball, Disc, InputError, Problem, Robot, Scene, Space, check
 from handrail.checking import Checker
 from handrail.clouds import Camera, LiveCloud
 from handrail.tasks.arm.geometry import MJCF
@@ -139,13 +139,14 @@ def test_cameras_are_fused_and_each_must_be_fresh():
 
 def test_a_bound_checker_follows_the_cloud_and_never_takes_nothing_for_free_space():
     cloud, path = live(radius=0.05), torch.tensor([[-0.3, 0, 1], [0.3, 0, 1.0]])
-    checker = Checker(Scene([cloud]), ["x", "y", "z"])
+    checker = Checker.of(Scene([cloud]), ["x", "y", "z"])
     assert "no frame" in checker(path).reason
     cloud.update(cast(WALL))
     assert 0.93 < checker(path).clearance < 0.95
-    before = cloud.snapshot()
+    before, problem = cloud.snapshot(), Problem(Scene([cloud]), Space(["x", "y", "z"]))
     cloud.update(cast(WALL, ball(0, 0, 1.1, 0.06)))
     assert not checker(path).safe and check(Scene([before]), path).safe
+    assert not problem.check(path[None])[0].safe
     for blank in (0, np.nan, np.inf):
         cloud.update(np.full(SHAPE, blank, float))
         assert "empty frame" in cloud.fault() and gap(cloud, [0, 0, 1.04]) < 0

@@ -66,7 +66,8 @@ class BoundLinkage:
         names = [part.link] if part.link else part.links
         named = [link for name in names or part.allow or () for link in robot.description.named(name)]
         chosen = named if names else [link for link in self.parts if link not in (*robot.exempt, *named)]
-        return [link for link in chosen if link in robot.chain.mounts and (part.timed or robot.chain.mounts[link][0])]
+        mounts = robot.chain.mounts
+        return [link for link in chosen if link in mounts and (part.timed or part.link or mounts[link][0])]
 
     def bound(self, part: Constraint, form: Form, resting: Mapping[str, float]) -> tuple[Bound, ...]:
         """The solids that a shape binds. A link that is `resting` on it may touch it, and sink in by so much."""

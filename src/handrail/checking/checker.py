@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from handrail.checking.custom import CustomSearch
 from handrail.checking.report import Report
 from handrail.checking.verdict import Verdict
 from handrail.checking.wrapping import either_way
+from handrail.geometry.builder import WorldBuilder
 from handrail.geometry.clearance import ROUNDING
 from handrail.geometry.margins import as_path
 from handrail.geometry.sweep import NO_CONTACTS, NO_REFERENCES, NO_WIDTHS, sweep
@@ -31,19 +33,29 @@ class Checker:
     def __init__(self, binding: Binding, rules: Array | None = None) -> None:
         self.binding, self.channels, self.notes = binding, binding.channels, binding.notes
         self.rules = binding.rules if rules is None else rules
+        self._scene: Scene | None = None
 
     @classmethod
     def of(cls, scene: Scene, channels: Sequence[str], timed: bool = False) -> "Checker":
-        """The checker for a scene as it is now."""
-        return cls(bind(scene, validate.names("channels", channels), timed))
+        """The checker for a scene. A call of it follows the scene's changes, and `prove` takes it as it is now."""
+        _compile()
+        checker = cls(bind(scene, validate.names("channels", channels), timed))
+        checker._scene = scene
+        return checker
 
     def __call__(self, states: Values, times: Values | None = None, exact: bool = True) -> Report:
         """The report on `states` (row, channel), with straight lines between rows.
 
         Without `exact`, the search stops once the verdict is proved, and the clearance is only a lower bound.
         """
-        path = as_path(to_numpy(states), None if times is None else to_numpy(times))
-        return self.report(self.prove(path, Settings(EXACT if exact else VERDICT)), path)
+        checker, path = self.current(), as_path(to_numpy(states), None if times is None else to_numpy(times))
+        return checker.report(checker.prove(path, Settings(EXACT if exact else VERDICT)), path)
+
+    def current(self) -> "Checker":
+        """Itself or, if the scene that it is `of` has changed, as with a cloud's new frame, a checker for that."""
+        if self._scene is None or self.binding.is_of(self._scene):
+            return self
+        return Checker.of(self._scene, self.channels, self.binding.timed)
 
     def prove(
         self, path: Array, settings: Settings, widths: Array = NO_WIDTHS, references: Array = NO_REFERENCES
@@ -117,3 +129,9 @@ class Checker:
     def _custom_links(self, source: int, pair: int) -> list[str]:
         labels = next(custom.labels for custom in self.binding.customs if custom.source == source)
         return labels[-2 - pair :][:1]
+
+
+@cache
+def _compile() -> None:
+    """Compile or load the sweep, so that no proof waits for that."""
+    sweep(*WorldBuilder().build(), np.zeros((1, 1)), NO_WIDTHS, NO_REFERENCES, Settings(), *NO_CONTACTS)

@@ -1,12 +1,13 @@
 """Assembles the tables of a `World` from joints, solids and the forms of constraints."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from handrail.geometry.ball_tree import box_tree
-from handrail.geometry.forms import UPRIGHT, Bounds, Convex, Elements
+from handrail.geometry.forms import UPRIGHT, Bounds, Convex, Elements, half_extents
 from handrail.geometry.hulls import Solid
 from handrail.geometry.margins import ENTRY
 from handrail.geometry.tables import (
@@ -21,10 +22,11 @@ from handrail.geometry.tables import (
     PAIR,
     PLANE,
     RULE,
+    SEED,
+    SEED_GRID,
     SHAPE,
     SHAPES,
     SOLID,
-    SUPERBALL,
     TERM,
     TRACK,
     VERTEX,
@@ -61,9 +63,9 @@ class WorldBuilder:
     def __init__(self) -> None:
         self.joints: list[tuple[Any, ...]] = [(0, 0, False, 0.0, 0.0, UPRIGHT)]
         self.solids: list[tuple[int, Solid]] = []
-        self._points: dict[tuple[int, ...], int] = {}
+        self._points: dict[tuple[float, ...], int] = {}
         self._tracks: list[tuple[Table, Table, bool]] = []
-        self._convex: dict[Hashable, list[tuple[Convex, Terms]]] = {}
+        self._convex: dict[tuple[Any, ...], list[tuple[Convex, Terms]]] = {}
         self._elements: list[tuple[Elements, Terms, tuple[Bound, ...]]] = []
         self._self_pairs: list[tuple[Any, ...]] = []
         self._rules: list[tuple[Any, ...]] = []
@@ -81,7 +83,7 @@ class WorldBuilder:
 
     def add_point(self, columns: Sequence[int], radius: float) -> int:
         """A sphere whose x, y and z are up to three columns of the path."""
-        if (key := (*columns, hash(radius))) not in self._points:
+        if (key := (*columns, radius)) not in self._points:
             body = 0
             for column in columns:
                 body = self.add_joint(body, column, False, 1.0, 0.0, NEXT_AXIS)
@@ -128,7 +130,7 @@ class WorldBuilder:
         self._groups: list[tuple[Any, ...]] = []
         self._pairs: list[tuple[Any, ...]] = []
         self._nodes = shapes = 0
-        for (bound, planar, exact, loose, _), members in self._convex.items():  # type: ignore[misc]
+        for (bound, planar, exact, loose, _), members in self._convex.items():
             self._add_convex_group(members, shapes, planar, loose)
             self._pair(bound, exact)
             shapes += len(members)
@@ -144,11 +146,11 @@ class WorldBuilder:
             self._pair(bound, False)
             items[form.kind].append(form.items)
             cells.append(form.cells.ravel())
-        joints, (solids, vertices, edges) = np.array(self.joints, JOINT), self._solid_tables()
+        joints, (solids, vertices, edges, seeds) = np.array(self.joints, JOINT), _solid_tables(self.solids)
         world = World(
-            joints, solids, vertices, edges, _joined(self._shapes, (0,), SHAPE), _joined(items[BALLS], (0, 4)),
-            _joined(items[FACETS], (0, 3, 3)), _joined(cells, (0,), bool), *self._track_tables(),
-            np.array(self._groups, GROUP), _joined([boxes for boxes, _ in self._trees], (0, 7)),
+            joints, solids, vertices, edges, seeds, _joined(self._shapes, (0,), SHAPE),
+            _joined(items[BALLS], (0, 4)), _joined(items[FACETS], (0, 3, 3)), _joined(cells, (0,), bool),
+            *self._track_tables(), np.array(self._groups, GROUP), _joined([boxes for boxes, _ in self._trees], (0, 7)),
             _joined([links for _, links in self._trees], (0, 4), np.int32),
             np.array(self._pairs + self._self_pairs, PAIR), np.array(self._terms, TERM), _reach(joints, solids),
         )  # fmt: skip
@@ -177,14 +179,10 @@ class WorldBuilder:
         return entries, table[:, -1].astype(int)
 
     def _add_convex_group(self, members: list[tuple[Convex, Terms]], offset: int, planar: bool, loose: bool) -> None:
-        shapes = np.array(
-            [(*form[:6], own.margin, form.magnitude, own.track, own.source) for form, own in members], SHAPE
-        )
+        shapes = np.array([form.record(own.margin, own.track, own.source) for form, own in members], SHAPE)
         boxes, links = EVERYWHERE, np.array([[0, len(shapes), 0, 0]], np.int32)
         if not loose:
-            sizes = np.where(shapes["kind"][:, None] == SUPERBALL, shapes["size"][:, :1], shapes["size"])
-            half = np.einsum("ni,nij->nj", sizes, np.abs(shapes["pose"][:, :3]))
-            half += (shapes["radius"] + shapes["margin"])[:, None]
+            half = half_extents(shapes) + shapes["margin"][:, None]
             order, boxes, links = box_tree(shapes["pose"][:, 3] - half, shapes["pose"][:, 3] + half, SHAPES_IN_A_LEAF)
             shapes = shapes[order]
         self._shapes.append(shapes)
@@ -206,17 +204,6 @@ class WorldBuilder:
             (own.solid, group, NONE, 0, 0.0, own.relief, False, own.commanded, exact, NONE) for own in bound
         ]
 
-    def _solid_tables(self) -> tuple[Table, Table, Table]:
-        parts = [solid.tables for _, solid in self.solids]
-        empty = np.zeros(0, SOLID), np.zeros(0, VERTEX), np.zeros(0, np.uint32)
-        solids, vertices, edges = (_copied(column) for column in zip(empty, *parts, strict=True))
-        counts, lengths = solids["end"].copy(), np.array([len(own) for *_, own in parts], int)
-        solids["body"], solids["end"] = [body for body, _ in self.solids], counts.cumsum()
-        solids["first"] = solids["end"] - counts
-        for name in ("first", "end"):
-            vertices[name] += (lengths.cumsum() - lengths).repeat(counts).astype(np.uint32)
-        return solids, vertices, edges
-
     def _track_tables(self) -> tuple[Table, Table]:
         knots, tracks = np.zeros((sum(len(times) for times, *_ in self._tracks), 4)), []
         first = 0
@@ -227,6 +214,28 @@ class WorldBuilder:
             speed = (np.sqrt(np.square(steps[:, :3]).sum(1)) / steps[:, 3]).max()
             tracks.append((first, first := first + len(times), endless, speed * (1 + 1e-12)))
         return np.array(tracks, TRACK), knots
+
+
+def _solid_tables(solids: list[tuple[int, Solid]]) -> tuple[Table, Table, Table, Table]:
+    """The solids' records, vertices, edges and seeds."""
+    hulls = tuple(solid for _, solid in solids if len(solid.edges))
+    (edges, seeds), parts = _hull_tables(hulls), [solid.tables for _, solid in solids]
+    records = _copied([np.zeros(0, SOLID), *(own[0] for own in parts)])
+    vertices = _copied([np.zeros(0, VERTEX), *(own[1] for own in parts)])
+    counts, lengths = records["end"].copy(), np.array([len(own[2]) for own in parts], int)
+    records["body"], records["end"] = [body for body, _ in solids], counts.cumsum()
+    records["first"] = records["end"] - counts
+    records["seeds"][lengths > 0] = np.arange(0, len(seeds), 6 * SEED_GRID**2)
+    for name in ("first", "end"):
+        vertices[name] += (lengths.cumsum() - lengths).repeat(counts).astype(np.uint32)
+    return records, vertices, edges, seeds
+
+
+@lru_cache(4)
+def _hull_tables(hulls: tuple[Solid, ...]) -> tuple[Table, Table]:
+    """The edges and the seeds of some hulls. They are large, so the worlds of one robot share them."""
+    edges = np.concatenate([np.zeros(0, np.uint32), *(hull.tables[2] for hull in hulls)])
+    return edges, _copied([np.zeros(0, SEED), *(hull.tables[3] for hull in hulls)])
 
 
 def _copied(parts: Sequence[Table]) -> Table:
