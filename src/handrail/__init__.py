@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from handrail.backends import rehearsal
-    from handrail.checking import Report, check
+    from handrail.checking.check import check
+    from handrail.checking.report import Report
     from handrail.clouds import Cloud
     from handrail.constraints import (
         Acceleration,

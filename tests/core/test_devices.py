@@ -6,8 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import handrail as h
-from handrail.sampling.model import sample
 from handrail.methods import METHODS
+from handrail.sampling.model import sample
 from handrail.sampling.noise import Level, Transition
 from handrail.servo import ServoSpace
 from handrail.tasks.arm.body import robot

@@ -220,7 +220,7 @@ def test_a_stalled_network_yields_the_checked_hold():
             released.set()
         guarded.guard.deadline = 600
         assert gap(guarded(noise())[0]) >= 0 and guarded.guard.report.outcome == "corrected"
-    assert all(calls) and len(calls) <= 11  # a late chunk ends at its next step
+    assert all(calls) and len(calls) <= 21  # a late chunk ends at its next step
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,10 @@ class Plant(ABC):
         """What to send. It changes nothing, but to take a start from the actions if the robot was never measured."""
 
     @abstractmethod
+    def blocks(self, state: FilterState, request: Request) -> bool:
+        """Whether the first candidate runs into a constraint, so that others are worth asking for."""
+
+    @abstractmethod
     def stop(self, state: FilterState, request: Request, cause: str) -> Decision:
         """The checked stop, as `request.rows` actions and whatever more it takes."""
 

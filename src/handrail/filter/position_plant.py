@@ -8,6 +8,7 @@ import numpy as np
 from handrail.arrays import Array
 from handrail.binding import Binding, bind
 from handrail.channels import NOT_PLACES
+from handrail.checking import Checker
 from handrail.constraints import Speed
 from handrail.drive import Drive
 from handrail.errors import InputError, UnsafeError
@@ -21,6 +22,9 @@ from handrail.filter.servo_models import known_servo, unknown_servos
 from handrail.filter.state import HISTORY, Decision, FilterState, Request
 from handrail.filter.supports import find_supports
 from handrail.filter.tracking import Tracker
+from handrail.geometry.tables import RATCHET
+from handrail.optimize.layout import Layout
+from handrail.optimize.motion import MotionProblem
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
 from handrail.servo import Servo
@@ -71,7 +75,7 @@ class PositionPlant(Plant):
         return other
 
     def remember(self, state: FilterState, decision: Decision) -> None:
-        state.top_steps, state.progress, state.bypass = decision.memory
+        state.top_steps, state.progress, state.bypass, state.plan = decision.memory
 
     def bind(self, scene: Scene, state: FilterState) -> None:
         if self._scene is not scene or not self.binding.is_of(scene):
@@ -95,6 +99,7 @@ class PositionPlant(Plant):
         if roles.reads_derived and not self.timed:
             raise InputError("a constraint is on a velocity, which must follow its position: give dt")
         self.binding, self.roles, robot = binding, roles, binding.body if isinstance(binding.body, Robot) else None
+        self.shape_checker = Checker(binding, binding.rules[binding.rules["order"] == 0])
         self.places = np.array(roles.places, np.int64)
         self.order = int(binding.rules["order"].max(initial=1)) + roles.reads_derived
         """How many rows back its limits look."""
@@ -142,8 +147,8 @@ class PositionPlant(Plant):
             if position is not None:
                 if isinstance(self.binding.body, Robot):
                     self.binding.body.refuse_slips(self.channels, position[None])
-                self.start(state, np.append(position, [np.nan] * (count - len(position))), velocity)
-                state.position = state.history[-1]
+                state.position = np.append(position, [np.nan] * (count - len(position)))
+                self.start(state, state.position, velocity)
             return
         if tracker is not None and (len(sent) or idle):
             tracker.advance(sent, idle)
@@ -190,6 +195,13 @@ class PositionPlant(Plant):
         if state.history is None or state.history[-1, -1] != state.history[-1, -1]:
             self._start_from(state, request)
         return self._search(state, request).decide()
+
+    def blocks(self, state: FilterState, request: Request) -> bool:
+        placed = state.history is not None and not np.isnan(state.history[-1]).any()
+        head = state.history[-1:] if placed and state.history is not None else request.candidates[0, :0]
+        layout = Layout(head, 0, state.time + self.dt, self.dt)
+        problem = MotionProblem(self.shape_checker, layout, None, RATCHET * placed)
+        return not state.fault and not problem.attempt(request.candidates[0]).passed
 
     def _start_from(self, state: FilterState, request: Request) -> None:
         """Take what was not measured from the actions' first row, or from the nearest to it that is safe."""

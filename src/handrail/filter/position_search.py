@@ -8,18 +8,20 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.binding import Binding
-from handrail.checking import Checker, Verdict
+from handrail.checking import Checker
 from handrail.errors import UnsafeError
 from handrail.filter.bypass import TRIES, Bypass, seek_bypass
-from handrail.filter.choice import least_violating
-from handrail.filter.pace import PACE, Steps, joined, longest_steps, paced_rules
+from handrail.filter.choice import in_order, least_violating
+from handrail.filter.explanation import cause_of, contact_fields, obstacle_of, report_fields
+from handrail.filter.pace import Steps, joined, longest_steps, paced_rules
 from handrail.filter.roles import Roles
 from handrail.filter.state import Decision, FilterState, Progress, Request
 from handrail.filter.tracking import Tracker
-from handrail.geometry.tables import RATCHET, STRICT, Settings
+from handrail.geometry.tables import RATCHET
 from handrail.optimize.corrector import Corrector
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
 from handrail.optimize.motion import Attempt, MotionProblem
+from handrail.optimize.optimizer import longest
 from handrail.optimize.shifts import shifts_at
 from handrail.optimize.stopping import eased_to
 
@@ -63,7 +65,6 @@ class PositionSearch:
         self.tracker = plant.tracker if plant.timed or state.position is not None else None
         self.passing = self._problem(passing)
         """The problem for actions that are left as they are."""
-        self.checker = self.passing.checker
 
     @cached_property
     def problem(self) -> MotionProblem:
@@ -111,29 +112,36 @@ class PositionSearch:
         )
         if in_hand and (decision := self.carry_on()):
             return decision
-        refused: list[Attempt] = []
-        for index, candidate in enumerate(request.candidates):
+        refused: dict[int, Attempt] = {}
+        ranked = request.ranked or len(request.candidates) == 1
+        for index in (
+            range(len(request.candidates)) if ranked else in_order(request.candidates, state.plan, self.plant.places)
+        ):
+            candidate = request.candidates[index]
             attempt = self._untouched(candidate[:rows])
             if (
                 attempt.passed
                 and len(candidate) > rows
-                and request.correct
+                and (request.correct or len(request.candidates) > 1)
                 and not (ahead := self.passing.unpaced.attempt(candidate)).passed
             ):
-                refused.append(ahead)
+                refused[index] = ahead
             elif attempt.passed or request.keep_unsafe:
                 return self._decision(attempt, "passed", "", index)
             else:
-                refused.append(attempt)
-        cause = self._cause(refused[0])
+                refused[index] = attempt
+        cause = cause_of(self.passing, refused[0])
         corrected = []
         for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
-            if attempt := self._corrected(request.candidates[index]):
-                corrected.append((self._deviation(attempt.commands, index), index, attempt))
+            size, found = self._corrected(request.candidates[index])
+            corrected += [] if found is None else [(size, index, found)]
         if corrected:
-            deviation, index, attempt = min(corrected, key=lambda found: found[:2])
-            untouched = not deviation and (attempt.commands[:rows] == request.candidates[index, :rows]).all()
+            _, index, attempt = min(corrected, key=lambda found: found[0])
+            untouched = (attempt.commands[:rows] == request.candidates[index, :rows]).all()
             return self._decision(attempt, "passed" if untouched else "corrected", "" if untouched else cause, index)
+        for index in refused if not request.correct and request.candidates.shape[1] > rows else ():
+            if (attempt := self._untouched(request.candidates[index, :rows])).passed:
+                return self._decision(attempt, "passed", "", index)
         return self.fall_back(cause, refused[0])
 
     def carry_on(self) -> Decision | None:
@@ -211,30 +219,30 @@ class PositionSearch:
     def _shifts(self) -> Any:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
-    def _corrected(self, candidate: Array) -> Attempt | None:
-        """A look-ahead is corrected along with the actions, so that they set out on their way round in time."""
-        rows, fixed, stalled = (
-            self.request.rows,
-            self.request.fixed,
-            bool(self.state.progress and self.state.progress.stalled),
-        )
-        offered = candidate[:rows]
-        if fixed is None and (self.plant.timed or self.tracker) and np.isfinite(candidate).all():
-            candidate = joined(self.last, candidate, self.plant.places)
-        actions = candidate[:rows]
-        if (
-            len(candidate) > rows
-            and np.isfinite(candidate).all()
-            and (whole := self._corrector(fixed)(candidate, stalled))
-        ):
-            actions = whole.commands[:rows]
-            if (attempt := self.problem.attempt(self._stopped(actions), reserve=True)).passed:
-                return attempt
-        elif len(candidate) > rows and (attempt := self._untouched(offered)).passed:
-            return attempt
-        if len(candidate) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
+    def _corrected(self, offered: Array) -> tuple[float, Attempt | None]:
+        """The size of a candidate's correction, and its result.
+
+        A look-ahead is corrected along with the actions, so that they set out on their way round in time. If it cannot
+        be, the size is infinite.
+        """
+        rows, fixed, finite = self.request.rows, self.request.fixed, np.isfinite(offered).all()
+        stalled, paces = bool(self.state.progress and self.state.progress.stalled), self.plant.timed or self.tracker
+        wanted = joined(self.last, offered, self.plant.places) if fixed is None and paces and finite else offered
+        actions, size, units = wanted[:rows], np.inf, self._shifts.units
+        if len(offered) > rows and finite and (whole := self._corrector(fixed)(wanted, stalled)):
+            actions, size = whole.commands[:rows], longest(whole.commands[: len(wanted)], wanted, units)
+            actions = offered[:rows] if (actions == wanted[:rows]).all() else actions
+        if len(offered) > rows:
+            same = (actions == offered[:rows]).all()
+            attempt = self._untouched(actions) if same else self.problem.attempt(self._stopped(actions), reserve=True)
+            if attempt.passed:
+                return size, attempt
+            actions = wanted[:rows] if same else actions
+        elif fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
             actions, stalled = leaned, False
-        return self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+        found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+        own = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
+        return own if len(offered) == rows else max(own, size), found
 
     def _leaned(self, actions: Array, stalled: bool) -> Array | None:
         """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
@@ -253,50 +261,17 @@ class PositionSearch:
         shifts = (commands[:rows] - self.request.candidates[index, :rows])[:, self.plant.places]
         return float(np.sqrt(np.fmax.reduce((shifts * shifts).sum(1), initial=0)))
 
-    def _fields(self, attempt: Attempt) -> dict[str, Any]:
-        """The report on whichever comes closer to failing: the commands, or the response to them."""
-        verdict, path, response = attempt.verdict, attempt.path, attempt.response
-        if (
-            attempt.forecast
-            and response
-            and min(response.least[0], response.bound[0]) < min(verdict.least[0], verdict.bound[0])
-        ):
-            verdict, path = response, attempt.forecast.path
-        fields = self.checker.fields(verdict, path, self.state.time, self.plant.dt)
-        if attempt.forecast:
-            fields["allowance"] = attempt.forecast.furthest
-        return fields
-
-    def _cause(self, attempt: Attempt) -> str:
-        worst = attempt.verdict.worst[2]
-        if worst >= 0 and self.plant.binding.sources[worst].name == PACE and not attempt.verdict.passed:
-            if attempt.verdict.fault or (attempt := self.problem.unpaced.attempt(attempt.commands)).passed:
-                return attempt.verdict.fault or "the actions are too far from the last command to reach at once"
-        fields = self._fields(attempt)
-        lag = ", allowing for how the robot follows" if attempt.verdict.passed else ""
-        return f"{fields.get('reason')}{f' by {link}' if (link := fields.get('link')) else ''}{lag}"
-
-    def _contact(self, attempt: Attempt) -> tuple[Verdict, Array] | None:
-        """For a motion that is getting out of something: the violation, if it is more than one of a margin."""
-        bare = self.problem.settings._replace(easing=STRICT, margins=0.0)
-        if attempt.verdict.eased and not (verdict := self.checker.prove(attempt.path, bare)).passed:
-            return verdict, attempt.path
-        if attempt.forecast and attempt.response and attempt.response.eased:
-            now = attempt.forecast.path[:1]
-            if not (verdict := self.checker.prove(now, Settings(margins=0.0, response=True))).passed:
-                return verdict, now
-        return None
-
     def _decision(self, attempt: Attempt, outcome: str, cause: str, index: int) -> Decision:
         plant, state, rows, commands = self.plant, self.state, self.request.rows, attempt.commands
-        fields = self._fields(attempt) | {"outcome": outcome, "cause": cause, "strayed": state.strayed}
-        if fields["safe"] and (contact := self._contact(attempt)):
-            fields |= self.checker.fields(*contact, state.time, plant.dt)
+        fields = report_fields(self.passing, attempt)
+        fields.update(outcome=outcome, cause=cause, strayed=state.strayed)
+        if fields["safe"] and (contact := contact_fields(self.passing, attempt)):
+            fields |= contact
             fields["cause"] = cause or f"the robot is in {fields.get('constraint')}, and goes no deeper"
         if fields["safe"] and (state.fault or (plant.exact and state.strayed)):
             fields.update(safe=False, reason=state.fault or "the robot is not where it was told to be")
         if state.position is None:
-            fields["notes"] += (UNMEASURED, *[UNKNOWN_ROBOT] * (self.tracker is None and not plant.exact))
+            fields["notes"] += (UNMEASURED,) if self.tracker or plant.exact else (UNMEASURED, UNKNOWN_ROBOT)
         offered = self.request.candidates[index, :rows] if self.request.candidates.size else None
         progress = None
         if outcome != "passed" and offered is not None and np.isfinite(offered).all():
@@ -305,16 +280,10 @@ class PositionSearch:
             asked = min(float(np.linalg.norm(wanted - start)), rows * self.tops[0])
             progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
             if progress.stuck and not state.fault:
-                fields.update(outcome="stuck", cause=f"stuck on {self._obstacle(offered, fields)}: {cause}")
-        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress, self.bypass))
-
-    def _obstacle(self, offered: Array, fields: dict[str, Any]) -> str:
-        """What the offered actions run into or, if they only come too near, what the robot is nearest to."""
-        verdict = self.problem.unpaced.attempt(offered).verdict
-        source = verdict.bound[2] if verdict.fault else verdict.worst[2]
-        return (
-            str(fields.get("constraint")) if verdict.passed or source < 0 else self.plant.binding.sources[source].name
-        )
+                obstacle = obstacle_of(self.passing, offered) or fields.get("constraint")
+                fields.update(outcome="stuck", cause=f"stuck on {obstacle}: {cause}")
+        plan = None if offered is None else self.request.candidates[index]
+        return Decision(self._at_rest(commands), rows, fields, index, offered, (self.tops, progress, self.bypass, plan))
 
     def _at_rest(self, commands: Array) -> Array:
         """With the rows at rest that the check has taken to follow, and no more."""

@@ -134,7 +134,7 @@ class RolloutPlant(Plant):
         lead, widths = len(before), NO_WIDTHS
         path = np.column_stack([np.vstack([before, rows]), state.time + self.dt * np.arange(-lead, len(rows))])
         if (uncertainty := self.dynamics.uncertainty(len(rows) - 1)) is not None:
-            widths = np.zeros(path.shape)
+            widths = np.zeros_like(path)
             widths[lead + 1 :, :count] = to_numpy(uncertainty)
         settings = Settings(EXACT, RATCHET, lead, budget=BUDGET)
         verdict = self.checker.prove(path, settings, widths)
@@ -161,6 +161,10 @@ class RolloutPlant(Plant):
                     source = "other" if source == "kept" and index else source
                     return self._decision(state, request, trial, source, tried[0], index)
         return self._decision(state, request, max(tried, key=lambda trial: trial.margin), "none", tried[0], index)
+
+    def blocks(self, state: FilterState, request: Request) -> bool:
+        first = request.candidates[:1, : request.rows, self.columns]
+        return not (np.isfinite(first).all() and self.trials(state, first)[0].verdict.passed)
 
     def stop(self, state: FilterState, request: Request, cause: str) -> Decision:
         assert state.history is not None

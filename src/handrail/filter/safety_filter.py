@@ -23,6 +23,7 @@ from handrail.scene import Scene
 from handrail.servo import Servo
 
 TRACKING = ("learned", "exact")
+FLOATS = (np.dtype("f2"), np.dtype("f4"))
 MAX_NUMBERS = 2**24
 """The most numbers in one call's actions."""
 
@@ -105,8 +106,12 @@ class SafetyFilter:
             raise InputError("give the position, as it is measured now")
         self.observe(position, executed, time)
         candidates = np.array(given.reshape((1,) * (3 - given.ndim) + given.shape), order="C")
-        like = actions if is_tensor(actions) or isinstance(actions, np.ndarray) else given
-        like = like if is_tensor(like) and like.is_floating_point() or getattr(like.dtype, "kind", "") == "f" else given
+        real = (
+            actions.is_floating_point()
+            if is_tensor(actions)
+            else isinstance(actions, np.ndarray) and actions.dtype in FLOATS
+        )
+        like = actions if real else given
         received = None if like.itemsize == 8 else partial(_rounded, like=like)
         decision = self.decide(Request(candidates, candidates.shape[1], received))
         report, commands, rows = self.commit(decision), _like(decision.commands, like), decision.rows
@@ -155,6 +160,10 @@ class SafetyFilter:
         """The second part: what to send. Only `commit` remembers it, so several requests may be tried."""
         self.plant.bind(self.scene, self.state)
         return self.plant.decide(self.state, request)
+
+    def blocks(self, request: Request) -> bool:
+        """Whether the first candidate runs into a constraint, so that others are worth asking for."""
+        return self.plant.blocks(self.state, request)
 
     def commit(self, decision: Decision) -> FilterReport:
         """The last part: the decision's actions are being handed over."""

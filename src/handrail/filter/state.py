@@ -32,6 +32,8 @@ class Request(NamedTuple):
     correct: bool = True
     """Whether what is unsafe is corrected, and not only stopped."""
     keep_unsafe: bool = False
+    ranked: bool = True
+    """Whether the candidates after the first are in order. If not, those nearest to the last choice come first."""
 
 
 class Decision(NamedTuple):
@@ -91,7 +93,9 @@ class FilterState:
     top_steps: tuple[float, float] = (0.0, 0.0)
     """The policy's longest step so far: over its channels together, and in any one."""
     progress: Progress | None = None
-    bypass: Bypass = Bypass()
+    plan: Array | None = None
+    """The chosen candidate's rows that are still to come, its look-ahead included."""
+    bypass: Bypass = field(default_factory=Bypass)
     fault: str = ""
     """Why nothing but the stop may be sent now."""
     strayed: float = 0.0
@@ -117,5 +121,6 @@ class FilterState:
             self.history = sent[-HISTORY:] if count >= HISTORY else np.concatenate([self.history[count:], sent])
         if count and self.offering is not None and len(self.offering):
             self.offered, self.offering = self.offering[min(count, len(self.offering)) - 1], self.offering[count:]
+        self.plan = None if self.plan is None else self.plan[count:]
         self.ahead, self.unsent = self.ahead[count:], max(self.unsent - count, 0)
         return sent

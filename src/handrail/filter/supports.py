@@ -27,7 +27,7 @@ def find_supports(binding: Binding, row: Array, held: frozenset[str]) -> dict[Co
         Checker(binding), as_path(np.array(row)[None], None), Settings(), RESTING_GAP, RESTING_GAP
     )
     for contact in contacts:
-        part, whole, links = *binding.sources[contact["source"]][1:3], binding.links_of(contact["pair"])
+        (_, part, whole, _), links = binding.sources[contact["source"]], binding.links_of(contact["pair"])
         solid = isinstance(part, Mesh) or (isinstance(part, Builtin) and isinstance(part.form(True), Convex))
         gap = contact["value"] + part.margin
         if (

@@ -83,6 +83,16 @@ class Rewriter:
     pinned: Tensor | None
     _sources: dict[bytes, Array] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.candidates = self.offered[None]
+        """(candidate, row, column): the commands of the member's own sample, and then those of any others."""
+
+    def add_candidates(self, samples: Tensor, commands: Array) -> None:
+        """Take other `samples` for this member, whose `commands` these are."""
+        self.candidates, count = np.concatenate([self.candidates, commands]), len(self.form.rows(samples))
+        for sample, own in zip(to_numpy(samples[:, self.form.window, : commands.shape[-1]]), commands, strict=True):
+            self._sources[own[:count].tobytes()] = sample
+
     def __call__(self, commands: Array) -> Array:
         """The commands that the robot would get in place of `commands` (row, column), after rounding and clipping.
 

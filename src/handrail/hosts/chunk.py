@@ -18,10 +18,13 @@ from handrail.hosts.actions import ActionFormat, Rewriter
 from handrail.hosts.deadline import Abandoned
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
+from handrail.hosts.tiling import Redraw
 from handrail.methods.base import Method
 from handrail.problem import Problem
 from handrail.sampling.loop import Step
 
+MOST_DRAWN = 256
+"""The most further samples for a whole batch, though each member may have two."""
 FALLBACKS = ("brake", "hold")
 
 
@@ -47,7 +50,10 @@ class Chunk:
         self.members, self.method, self.layout, self.form, self.keep_unsafe = members, method, layout, form, keep_unsafe
         self.like = self.last = like
         self.filters: Sequence[SafetyFilter] = members.filters
-        self.abandoned, self.steers = False, method.steers
+        self.abandoned = False
+        self.redraw: Redraw | None = None
+        self._blocked: list[tuple[slice, Problem]] = []
+        """The members for which further candidates are being drawn."""
         upright = layout.upright(like)
         self.rows, self.width = len(form.rows(upright)), layout.units.width(upright)
         self.pinned = self._fixed = None
@@ -59,18 +65,33 @@ class Chunk:
     @cached_property
     def problems(self) -> list[tuple[slice, Problem]]:
         """What a method steers by: each scene's problem, with the members of the batch that are in it."""
-        return self.members.problems(self.form, self.pinned, self.method.steers)
+        return self.members.problems(self.form, self.pinned, not self.method.corrects and self.method.steers)
+
+    @property
+    def steers(self) -> bool:
+        """Whether the steps that are being made now are steered."""
+        return self.method.steers and (bool(self._blocked) or self.redraw is None or not self.method.candidates)
 
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""
         if not self.steers:
             return self.go_on(step.proposed)
         own = step.transposed() if self.layout.channels_first else step
+        if self._blocked:
+            return self.go_on(self.layout.upright(self._explore(own)))
         with full_precision():
             whole = len(self.problems) == 1
             parts = [self.method.step(own if whole else _part(own, rows), problem) for rows, problem in self.problems]
         steered = self._noting(own.proposed, joined(parts, 0))
         return self.go_on(step.proposed if steered is own.proposed else self.layout.upright(steered))
+
+    def _explore(self, step: Step) -> Tensor:
+        steered, batch = step.proposed.clone(), len(self.filters)
+        with full_precision():
+            for member, problem in self._blocked:
+                rows = slice(member.start, None, batch)
+                steered[rows] = self.method.step(replace(_part(step, rows), exploring=True), problem)
+        return steered
 
     def go_on(self, sample: Tensor) -> Tensor:
         """Keep the result of a step, unless the deadline has passed."""
@@ -98,10 +119,16 @@ class Chunk:
                 parts = [self.method.finish(sample[rows], problem) for rows, problem in self.problems]
             sample = self._noting(sample, joined(parts, 0))
         rewriters = self._rewriters(sample)
+        if self.redraw is not None and self.method.candidates:
+            self._draw_more(self.redraw, rewriters)
         decisions = self.members.each(lambda member: self._decide(rewriters[member]))
-        for decision, changed in zip(decisions, () if self._changed is None else self._changed.tolist(), strict=False):
-            if changed and decision.fields["outcome"] == "passed":
-                decision.fields.update(outcome="corrected", cause="the method steered the sample")
+        changed = [False] * len(sample) if self._changed is None else self._changed.tolist()
+        for decision, steered in zip(decisions, changed, strict=True):
+            if decision.fields["outcome"] == "passed" and (steered or decision.candidate):
+                cause = (
+                    "the method steered the sample" if steered else "the first sample was blocked, and another was not"
+                )
+                decision.fields.update(outcome="corrected", cause=cause)
         sample = self._rewritten(sample, rewriters, decisions)
         return Finished(given if sample is upright else self.layout.upright(sample), decisions)
 
@@ -121,13 +148,30 @@ class Chunk:
             for own, rows in zip(self.filters, commands, strict=True)
         ]
 
+    def _draw_more(self, redraw: Redraw, rewriters: list[Rewriter]) -> None:
+        """Give further candidates to the members whose samples are blocked."""
+        pairs, batch = zip(self.filters, rewriters, strict=True), len(rewriters)
+        if not (blocked := [own.member for guard, own in pairs if guard.blocks(self._request(own))]):
+            return
+        self._blocked = self.members.problems(self.form, self.pinned, False, blocked)
+        try:
+            drawn = self.layout.upright(redraw(min(self.method.candidates, max(MOST_DRAWN // batch, 2))))
+        finally:
+            self._blocked = []
+        if self.form.units.separable and self.form.kind == "absolute":
+            commands = self.form.commands(drawn)
+        else:
+            commands = np.concatenate([self.form.commands(own) for own in drawn.split(batch)])
+        for member in blocked:
+            rewriters[member].add_candidates(drawn[member::batch], commands[member::batch])
+
     def _rewriters(self, sample: Tensor) -> list[Rewriter]:
         offered = self.form.commands(sample)
         return [Rewriter(self.form, sample, member, own, self.pinned) for member, own in enumerate(offered)]
 
     def _request(self, rewriter: Rewriter) -> Request:
         corrects = self.method.corrects or self.members.rolls_out
-        return Request(rewriter.offered[None], self.rows, rewriter, self._fixed, corrects)
+        return Request(rewriter.candidates, self.rows, rewriter, self._fixed, corrects, ranked=False)
 
     def _decide(self, rewriter: Rewriter) -> Decision:
         guard, request = self.filters[rewriter.member], self._request(rewriter)
@@ -191,6 +235,7 @@ def _part(step: Step, rows: slice) -> Step:
         return step.part(rows)
 
     def own(sample: Tensor) -> Tensor:
-        return denoise(torch.cat([step.sample[: rows.start], sample, step.sample[rows.stop :]]))[rows]
+        members = torch.arange(len(step.sample), device=sample.device)[rows]
+        return denoise(step.sample.index_copy(0, members, sample.to(step.sample.dtype)))[rows]
 
     return replace(step.part(rows), denoise=own)

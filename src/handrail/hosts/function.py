@@ -13,6 +13,7 @@ from handrail import validate
 from handrail.errors import InputError, unknown
 from handrail.hosts.guard import Guard
 from handrail.hosts.layout import SampleLayout
+from handrail.hosts.tiling import at_once_or_in_turn, tiled
 from handrail.sampling.loop import denoise
 from handrail.sampling.noise import CLEAN, PREDICTIONS, Level, Transition
 
@@ -74,7 +75,15 @@ class GuardedSampler:
             return layout.units.physical(layout.upright(draw()))[:, layout.window]
         known = torch.zeros_like(noise) if layout.pinned is None else noise
         chunk = self.guard.begin(known, layout)
-        return chunk.actions(self.guard.run(chunk, draw, start))
+
+        def more(copies: int) -> Tensor:
+            first = noise.repeat(copies, 1, 1)
+            new = torch.randn(first.shape, generator=generator, dtype=noise.dtype, device=noise.device)
+            new = new if layout.pinned is None else torch.where(layout.pinned.to(noise.device), first, new)
+            return self._draw(new, generator, *tiled((args, kwargs), 1, copies))
+
+        redraw = partial(at_once_or_in_turn, more, at_once=len(noise) == 1)  # which arguments are batches is unknown
+        return chunk.actions(self.guard.run(chunk, draw, start, redraw))
 
     def _draw(self, noise: Tensor, generator: torch.Generator | None, args: tuple, kwargs: dict) -> Tensor:
         def estimate(time: float, level: Level, sample: Tensor) -> Tensor:
@@ -84,4 +93,4 @@ class GuardedSampler:
 
         chunk, schedule = self.guard.drawing, list(zip(self.times, self.transitions, strict=True))
         pinned = None if self.layout.pinned is None else self.layout.pinned.to(noise.device)
-        return denoise(estimate, schedule, noise, pinned, generator, chunk and chunk.steer)
+        return denoise(estimate, schedule, noise, pinned, generator, chunk.steer if chunk else None)

@@ -23,6 +23,7 @@ from handrail.hosts.chunk import Chunk, Finished
 from handrail.hosts.deadline import Worker
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
+from handrail.hosts.tiling import Redraw
 from handrail.methods import get_method
 from handrail.methods.base import Method
 from handrail.scene import Scene
@@ -30,6 +31,8 @@ from handrail.space import ACTIONS
 
 STRUCTURAL = ("channels", "dt", "dynamics", "tracking")
 """Settings that the filters are built on."""
+REDRAW_SHARE = 0.15
+"""Further candidates are drawn only if the first sample took less than this share of the deadline."""
 NO_TIME = "The guard's time is not set: its first row was taken to be at time 0 of the moving constraints."
 _DRAWING: ContextVar[tuple["Guard", Chunk] | None] = ContextVar("drawing", default=None)
 _ABSENT = object
@@ -174,7 +177,7 @@ class Guard:
         """Tell the filters what has happened. A position that was not renewed is no measurement."""
         batch, read = len(members.filters), {}
         positions = {"current": self.position(batch, "current", observed), "measured": self.position(batch, "measured")}
-        sent = self.executed != 0 and any(own.state.unsent for own in members.filters) or bool(self.executed)
+        sent = (self.executed != 0 and any(own.state.unsent for own in members.filters)) or bool(self.executed)
         for name, values in positions.items():
             if values is not None and getattr(self, name) is not None and not callable(getattr(self, name)):
                 read[name] = values.tobytes()
@@ -203,13 +206,22 @@ class Guard:
         form = ActionFormat(layout.units, layout.window, self.actions, self.clip, np.nan_to_num(members.origins))
         return Chunk(members, self.method, layout, form, like, self.keep_unsafe)
 
-    def run(self, chunk: Chunk, draw: Callable[[], Tensor], start: float | None = None) -> Tensor:
-        """Finish the sample that `draw` denoises or, if the deadline comes first, give the stop."""
+    def run(
+        self, chunk: Chunk, draw: Callable[[], Tensor], start: float | None = None, redraw: Redraw | None = None
+    ) -> Tensor:
+        """Finish the sample that `draw` denoises or, if the deadline comes first, give the stop.
+
+        `start` is when the call began, by `perf_counter`.
+        """
+        chunk.redraw, start = redraw, start or perf_counter()
 
         def job() -> Finished:
             token = _DRAWING.set((self, chunk))
             try:
-                return chunk.finish(draw())
+                sample = draw()
+                if self.deadline is not None and perf_counter() - start > REDRAW_SHARE * self.deadline:
+                    chunk.redraw = None
+                return chunk.finish(sample)
             finally:
                 _DRAWING.reset(token)
 
@@ -218,7 +230,6 @@ class Guard:
         elif not chunk.members.under_way:
             raise InputError("a deadline needs a position to hold: give the guard current=")
         else:
-            start = start or perf_counter()
             held = chunk.hold(f"the deadline of {1000 * self.deadline:g} ms passed{self._worker.failure()}")
             try:
                 finished = self._worker.run(job, chunk.like.device, start, self.deadline) or held

@@ -78,13 +78,18 @@ class Members:
         """`work` for every member."""
         return [work(member) for member in range(len(self.filters))]
 
-    def problems(self, form: ActionFormat, pinned: Tensor | None, needed: bool) -> list[tuple[slice, Problem]]:
-        """Each scene's problem, with the members that are in it. A method that steers has `needed` of them."""
+    def problems(
+        self, form: ActionFormat, pinned: Tensor | None, needed: bool, only: Sequence[int] | None = None
+    ) -> list[tuple[slice, Problem]]:
+        """Each scene's problem, with the members that are in it; or that of each of `only` some members.
+
+        Where they are not `needed`, a sample that has no states gets an empty scene.
+        """
         count, scenes = len(self.channels), [own.scene for own in self.filters]
-        shared = all(scene is scenes[0] for scene in scenes)
+        shared = only is None and all(scene is scenes[0] for scene in scenes)
         starts = None if self.rolls_out or np.isnan(self.origins[:, :count]).any() else self.origins[:, :count]
         found = []
-        for rows in [slice(0, len(scenes))] if shared else [slice(own, own + 1) for own in range(len(scenes))]:
+        for rows in [slice(0, len(scenes))] if shared else [slice(own, own + 1) for own in only or range(len(scenes))]:
             now = self.filters[rows.start].state.time + (self.dt or 0.0) * (starts is None and not self.rolls_out)
             current = None if starts is None else torch.from_numpy(starts[rows])
             held = None if pinned is None else pinned[:, :count]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -13,6 +14,7 @@ from handrail.hosts.chunk import Chunk, restated
 from handrail.hosts.guard import Guard
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.scheduler import GuardedScheduler, SchedulerHost
+from handrail.hosts.tiling import at_once_or_in_turn, tiled
 from handrail.hosts.units import Units
 
 POSITION = "agent_pos"
@@ -62,7 +64,13 @@ class PolicyHost:
         given = self.signature.bind(*args, **kwargs).arguments
         mask = given["condition_mask"]
         chunk = self.begin(given["condition_data"], mask.any(0) if mask.any() else None)
-        sample = self.guard.run(chunk, lambda: self.sample(*args, **kwargs), self.start)
+
+        def more(copies: int) -> Tensor:
+            own, named = tiled((args, kwargs), len(mask), copies)
+            return self.sample(*own, **named)
+
+        redraw = partial(at_once_or_in_turn, more, at_once=True)
+        sample = self.guard.run(chunk, lambda: self.sample(*args, **kwargs), self.start, redraw)
         self.checked = chunk.actions(sample)
         return sample
 

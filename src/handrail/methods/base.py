@@ -19,6 +19,8 @@ class Method:
     needs_denoiser: ClassVar[bool] = False
     corrects: ClassVar[bool] = False
     """Whether a guard's safety filter corrects what is still unsafe, in place of `finish`. Otherwise it only stops."""
+    candidates: int = 0
+    """How many more samples a host draws when the first is blocked. If it can, it then steers only those."""
 
     @property
     def steers(self) -> bool:

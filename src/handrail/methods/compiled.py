@@ -16,7 +16,7 @@ class Compiled(Method):
 
     def __init__(self, method: Method, **options: Any) -> None:
         self.method = method
-        vars(self).update(needs_denoiser=method.needs_denoiser, corrects=method.corrects)
+        vars(self).update(needs_denoiser=method.needs_denoiser, corrects=method.corrects, candidates=method.candidates)
         self._step = torch.compile(method.step, **options)
         self._rehearsed: WeakSet[Problem] = WeakSet()
 

@@ -25,6 +25,7 @@ class Path(Method):
 
     corrects: ClassVar[bool] = True
 
+    candidates: int = 16
     room: float | None = None
     at: tuple[float, ...] = ()
 

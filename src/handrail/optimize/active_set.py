@@ -133,7 +133,7 @@ def _balance(active: ActiveSet) -> None:
 def _most_violated(conditions: Conditions, commands: Table, suspect: float) -> tuple[float, int]:
     """The largest shortfall, and its condition, among the inactive ones that were last short by over `suspect`."""
     worst, chosen = 0.0, -1
-    for index in range(conditions.count[0]):
+    for index in range(conditions.used[0]):
         row = conditions.table[index]
         if not row.force and (suspect == -np.inf or row.short > suspect):
             row.short = row.bound - apply_row(conditions, index, commands)
@@ -159,7 +159,7 @@ def solve(
     while True:
         for entry in range(len(out)):
             out[entry] = reference[entry]
-        for index in range(conditions.count[0]):
+        for index in range(conditions.used[0]):
             table[index].force = 0.0
         for slot in range(active.size[0]):
             force, shift = active.forces[slot], active.shifts[slot]

@@ -36,7 +36,7 @@ class Conditions(NamedTuple):
 
     table: Table
     weights: Table
-    count: Table
+    used: Table
     """(1,)"""
 
     @classmethod
@@ -66,7 +66,7 @@ DIRECT = Sensitivity(np.zeros(0, np.int64), 0, np.zeros((0, 0, 2, 2), np.int32),
 @inlined
 def open_row(conditions: Conditions, first: int, end: int) -> int:
     """Start a row of zeros over the commands from `first` to `end`. It is -1 if there is no room, or no command."""
-    index = conditions.count[0]
+    index = conditions.used[0]
     start = conditions.table[index - 1].end if index else 0
     if index == len(conditions.table) or start + end - first > len(conditions.weights) or end <= first:
         return -1
@@ -74,7 +74,7 @@ def open_row(conditions: Conditions, first: int, end: int) -> int:
     row.first, row.start, row.end, row.force = first, start, start + end - first, 0.0
     for place in range(row.start, row.end):
         conditions.weights[place] = 0.0
-    conditions.count[0] += 1
+    conditions.used[0] += 1
     return index
 
 
@@ -243,7 +243,7 @@ def fold_stop(source: Conditions, whole: Table, weights: Table, conditions: Cond
     """
     (rows, channels), flat = whole.shape, whole.ravel()
     rows -= len(weights)
-    for index in range(source.count[0]):
+    for index in range(source.used[0]):
         old = source.table[index]
         end = old.first + old.end - old.start
         first = min(old.first, max(rows - 3, 0) * channels) if end > rows * channels else old.first
@@ -260,20 +260,20 @@ def fold_stop(source: Conditions, whole: Table, weights: Table, conditions: Cond
                 conditions.weights[new.start + target - first] += weight * weights[row - rows, 2 - back]
         new.softness = old.softness
         new.bound = old.bound - apply_row(source, index, flat) + apply_row(conditions, own, flat)
-    source.count[0] = 0
+    source.used[0] = 0
 
 
 @helper
 def keep_active(conditions: Conditions) -> None:
     """Drop the conditions that bore no force."""
-    count, conditions.count[0] = conditions.count[0], 0
+    count, conditions.used[0] = conditions.used[0], 0
     for index in range(count):
         old = conditions.table[index]
         first, start, end, bound, softness = old.first, old.start, old.end, old.bound, old.softness
         if old.force > 0:
-            kept = conditions.count[0]
+            kept = conditions.used[0]
             new, place = conditions.table[kept], conditions.table[kept - 1].end if kept else 0
             new.first, new.start, new.end, new.bound, new.softness = first, place, place + end - start, bound, softness
             for offset in range(end - start):
                 conditions.weights[place + offset] = conditions.weights[start + offset]
-            conditions.count[0] += 1
+            conditions.used[0] += 1

@@ -63,7 +63,8 @@ class Corrector:
         fixed: Array | None = None,
     ) -> None:
         self.problem, self.shifts, self.target, self.fixed = problem, shifts, target, fixed
-        self.movable = shifts.units.any(1)
+        self.movable: Array = np.asarray(shifts.units.any(1))
+        self._grippers: Array = shifts.mix.any(1) & ~self.movable
         self.may_lag = fixed is None or not (fixed[1:] & ~fixed[:-1]).any()
         """Whether nothing is fixed but some first rows."""
 
@@ -76,7 +77,7 @@ class Corrector:
         """
         (paced,) = self._paced(reference, gently=True)
         if paced is not reference:
-            paced = self._waiting(paced, paced, reference, self.shifts.mix.any(1) & ~self.movable)
+            paced = self._waiting(paced, paced, reference, self._grippers)
         if (
             paced is not reference
             and (attempt := self.problem.attempt(self.problem.with_stop(paced), reserve=True)).passed
@@ -86,13 +87,21 @@ class Corrector:
         for guess in self._guesses(paced, stalled, detours):
             for attempt in self._results(guess):
                 if guess.goes_round or self._gains(attempt, reference):
-                    return attempt
+                    return self._still_gripping(attempt, reference)
                 useless = attempt
             if useless:
                 last = self.problem.layout.head[-1]
                 stay = np.where(self.movable, last, self._waiting(paced, last, paced, ~self.movable))
                 return still if (still := self.problem.attempt(self.problem.with_stop(stay))).passed else useless
         return None
+
+    def _still_gripping(self, attempt: Attempt, reference: Array) -> Attempt:
+        """The same with the gripper `_waiting`, if that is safe too."""
+        actions = attempt.commands[: len(reference)]
+        waiting = self._waiting(actions, actions, reference, self._grippers)
+        if waiting is actions or (waiting == actions).all():
+            return attempt
+        return own if (own := self.problem.attempt(self.problem.with_stop(waiting), True)).passed else attempt
 
     def _waiting(self, commands: Array, reached: Array, wanted: Array, channels: Array) -> Array:
         """`commands` with some `channels` kept as they were, wherever the robot has not `reached` what is `wanted`.
@@ -207,7 +216,7 @@ class Corrector:
         """A shift across `heading`, which is in the metric's units."""
         side = np.roll(heading, 1) * np.where(np.arange(len(heading)) % 2, 1, -1) * self.movable
         side -= heading * (side @ heading) / max(heading @ heading, 1e-300)
-        return self.shifts.mix @ side * (SIDESTEP * step / max(np.linalg.norm(side), 1e-300)) * self._free(rows)
+        return self.shifts.mix @ side * (SIDESTEP * step / max(float(np.linalg.norm(side)), 1e-300)) * self._free(rows)
 
     def _detours(self, commands: Array, stretches: list[Stretch]) -> Iterator[Array]:
         """Guesses that go round every stretch: the smallest for each, and then other sides of the first."""

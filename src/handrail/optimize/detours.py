@@ -113,8 +113,7 @@ class Detours:
     def least_shift(self) -> Array | None:
         """The smallest shift (channel,) of the whole stretch that clears it by the target, if any does."""
         shifts = (self.sizes[:, None, None] * self.sides).reshape(-1, self.rows.shape[1])
-        clear = np.flatnonzero(self._margins(shifts, 7) >= self.target) if len(shifts) else ()
-        return shifts[clear[0]] if len(clear) else None
+        return next(iter(shifts[self._margins(shifts, 7) >= self.target]), None) if len(shifts) else None
 
     def _margins(self, shifts: Array, samples: int = 3) -> Array:
         """(shift,): the least margin at some samples of the stretch after each shift."""

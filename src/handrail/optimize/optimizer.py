@@ -74,7 +74,7 @@ class TrajectoryOptimizer:
         """
         problem, conditions, target, units = self.problem, self._conditions, self.target, self.units
         commands, best, self.too_fast, extra, missed = guess, None, False, 0.0, np.inf
-        conditions.count[0] = self._with_stop.count[0] = 0
+        conditions.used[0] = self._with_stop.used[0] = 0
         self.shaped = None
         correction = step = 0.0 if guess is reference else longest(guess, reference, units)
         length = longest(guess, (problem.layout.head if len(problem.layout.head) else guess)[-1:], units)
@@ -110,7 +110,7 @@ class TrajectoryOptimizer:
                 continue
             attempt = problem.attempt(problem.with_stop(self.retime(commands) if self.retime else commands), True)
             if attempt.passed:
-                best, conditions.count[0] = attempt, 0
+                best, conditions.used[0] = attempt, 0
                 if step <= max(SETTLED * correction, target) or step == correction or extra:
                     break
                 continue

@@ -32,7 +32,7 @@ def least_mix(contacts: Array, gradients: Array, path: Array, probes: Sequence[A
             rates = between(rates, contacts["row"][own] - order) / (path[1, -1] - path[0, -1]) ** order
             changes[own, index] = (rates * gradients[own, :-1]).sum(1)
     conditions, count = Conditions.empty(len(contacts), changes.size), len(probes)
-    table, conditions.weights[:], conditions.count[0] = conditions.table, np.nan_to_num(changes).ravel(), len(contacts)
+    table, conditions.weights[:], conditions.used[0] = conditions.table, np.nan_to_num(changes).ravel(), len(contacts)
     table["first"], table["start"], table["end"] = (
         0,
         np.arange(len(table)) * count,

@@ -30,7 +30,7 @@ def _add_rates(
     gradient: Table,
 ) -> bool:
     """Add the tangent of each limit on a rate that `path` violates, or nearly. False if there is none."""
-    count = conditions.count[0]
+    count = conditions.used[0]
     for rule in rules:
         reserve = (NORM_RESERVE if rule.end != rule.first + 1 else RATE_RESERVE) * abs(
             rule.high if rule.high < np.inf else rule.low
@@ -45,7 +45,7 @@ def _add_rates(
                 for place in range(own.start, own.end):
                     conditions.weights[place] *= size
                 own.bound, own.softness = apply_row(conditions, index, flat) + (reserve - margin) * size, 0.0
-    return conditions.count[0] > count
+    return conditions.used[0] > count
 
 
 @helper

@@ -10,7 +10,7 @@ import torch
 from handrail.arrays import Array
 from handrail.channels import TIME
 from handrail.checking import Checker, Report
-from handrail.constraints import Grid
+from handrail.constraints import Constraint, Grid
 from handrail.drive import Drive
 from handrail.planning.layer import Layer
 from handrail.scene import Scene
@@ -38,7 +38,7 @@ class Course:
         self.mapped = any(isinstance(own.part, Grid) and not own.part.timed for own in sources)
         """Whether the scene has a map. Without one, only the model knows where the walls are."""
         derived = [f"{channel}{mark}" for mark in ("'", "''") for channel in channels]
-        still, moving, kinetic = [], [], []
+        still, moving, kinetic = (list[Constraint]() for _ in range(3))
         for source in sources:
             part = source.part.changed(name=source.name)
             if part.order > 2:  # the curve's acceleration steps, so only the checker knows of a limit on jerk

@@ -41,7 +41,7 @@ def surface(constraint: Constraint, low: np.ndarray, high: np.ndarray) -> np.nda
     ticks = [np.linspace(low[i], high[i], 28 if size == 3 else 150) for i in range(size)]
     points = np.stack(np.meshgrid(*ticks), -1).reshape(-1, size)
     for _ in range(3):
-        value, gradient = constraint.linearize(points)
+        value, gradient = constraint.evaluate("linearize", points)
         points = points - value[:, None] * gradient
     found = spatial(points[abs(value) < 1e-3 * float(np.max(high - low))])
     return found[((found >= low) & (found <= high))[:, :size].all(1)]
@@ -53,4 +53,4 @@ def landmarks(item: Constraint) -> np.ndarray:
         half = item.radius if isinstance(item, Ball) else item.half
         return spatial(np.stack([item.center - half, item.center + half]))
     points = getattr(item, "centers", np.empty(0))
-    return points if len(points) else np.array([[0.0, 0.0, 0.0], [item.magnitude, item.magnitude, 0.0]])
+    return points if len(points) else np.array([[0.0, 0.0, 0.0], [1.0, 1.0, 0.0]])

@@ -30,6 +30,8 @@ class Step:
     """The number of steps in all."""
     denoise: Callable[[Tensor], Tensor] | None = None
     """The clean estimate of another sample at this level, differentiable, if the host can call the network."""
+    exploring: bool = False
+    """Whether the batch is further candidates for one robot, after its first sample has failed."""
 
     def part(self, rows: slice) -> "Step":
         """The step of some members of the batch."""
@@ -38,8 +40,8 @@ class Step:
     def transposed(self) -> "Step":
         """The same step, with the last two axes of every tensor exchanged."""
         denoise = self.denoise
-        tensors = self.sample.mT, self.proposed.mT, self.clean.mT
-        return Step(*tensors, self.transition, self.index, self.count, denoise and (lambda x: denoise(x.mT).mT))
+        again = None if denoise is None else lambda sample: denoise(sample.mT).mT
+        return replace(self, sample=self.sample.mT, proposed=self.proposed.mT, clean=self.clean.mT, denoise=again)
 
 
 Steer = Callable[[Step], Tensor]

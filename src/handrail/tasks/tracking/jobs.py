@@ -72,6 +72,7 @@ def arm_job(random: np.random.Generator, presses: bool) -> Job:
     """The hand sweeps past a ball, or reaches below a table or through a wall, at 0.3 to 1.2 rad/s."""
     side, radius, height = random.choice([-1, 1]), random.uniform(0.42, 0.58), random.uniform(0.15, 0.3)
     here, there = (polar(radius, sign * random.uniform(0.6, 1.0), height) for sign in (side, -side))
+    obstacle: Constraint
     if not presses:
         size = random.uniform(0.03, 0.07)
         center = polar(
