@@ -53,8 +53,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "checking": "Report check",
     "clouds": "Cloud",
-    "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh Orientation "
-    "Plane Speed",
+    "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh "
+    "Orientation Plane Speed",
     "backends": "rehearsal",
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",

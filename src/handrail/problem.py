@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from handrail.arrays import Array, Values, cast, joined, kept, kind, like_input, real, to_numpy, zeros
 from handrail.binding import Binding, bind
@@ -86,6 +87,10 @@ class Problem:
 
     def evaluate(self, states: Values, times: Values | None, slopes: bool, barrier: bool) -> tuple[Values, Values]:
         """The margins and, if `slopes` are asked for, their gradients by every channel."""
+        outside = torch.compiler.disable(self._evaluate) if torch.compiler.is_compiling() else self._evaluate
+        return outside(states, times, slopes, barrier)
+
+    def _evaluate(self, states: Values, times: Values | None, slopes: bool, barrier: bool) -> tuple[Values, Values]:
         binding, shape = self.binding, states.shape[:-1]
         rows, clock = to_numpy(states).reshape(-1, *states.shape[-2:]), None if times is None else to_numpy(times)
         found = [entry_margins(binding.world, binding.rules, self._entries[0], rows, clock, slopes, barrier)]

@@ -88,7 +88,7 @@ def _room(count: int) -> np.ndarray:
 
 def _peak(count: int) -> float | None:
     """The most memory, in MB, of a new process that imports all this, and makes and queries a cloud. Linux only."""
-    Cloud(_room(count)).distance(_room(1000))
+    Cloud(_room(count)).measure(_room(1000).astype(float))
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
     return int(found[1]) / 1024 if found else None

@@ -109,7 +109,7 @@ def _standing(channel: Record, uncertain: float, tier: int) -> float:
 
 @helper
 def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, others: Table, bounds: Table) -> None:
-    """Turn one channel's envelope into its `CENTER`, `ALLOWANCE` and `RESERVE`. The last node is its rest under a hold."""
+    """Turn one channel's envelope into its `CENTER`, `ALLOWANCE` and `RESERVE`. The last node is a hold's rest."""
     channel, learns = belief.channels[index], len(bank.delays) > 1
     fallen, risen, last_low, last_high = 0.0, 0.0, bounds[LOW, 0, index], bounds[HIGH, 0, index]
     for node in range(len(ticks)):

@@ -22,7 +22,7 @@ TRACKED, COMMANDED, GRIPPER = range(3)
 PLAUSIBLE = 12.0
 """A model is ruled out when its sum of squared errors, in standard deviations, is this far above the best."""
 WORST_ERROR, WORST_SCORE = 14.0, 40.0
-"""The most that one measurement adds to a score, and the most that a score is kept above the best: a robot can change."""
+"""The most that one measurement adds to a score, and that a score stays above the best: a robot can change."""
 MEMORY = 0.15
 """Measurements that are fewer seconds apart than this share their errors, and so count for less."""
 FORGETTING = 0.1
@@ -49,7 +49,7 @@ CHANNEL = np.dtype(
     ],
     align=True,
 )  # fmt: skip
-"""`covariance` is that of the `constant` and the `sag`: their variances, and then what they share. `variances` are those
+"""`covariance` is that of the `constant` and the `sag`: their variances, and what they share. `variances` are those
 of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed."""
 
 

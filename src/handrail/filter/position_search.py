@@ -154,10 +154,19 @@ class PositionSearch:
         tried = []
         for outcome, commands in self._stops(refused):
             attempt = (self.problem if outcome == "brake" else self.passing).attempt(commands, outcome == "brake")
+            attempt = attempt if attempt.passed or outcome == "brake" else self._but_for_rounding(commands, attempt)
             if attempt.passed:
                 return self._decision(attempt, outcome, cause, 0)
             tried += [attempt] * (outcome == "hold")
         return self._decision(max(tried, key=lambda attempt: attempt.clearance), "hold", cause, 0)
+
+    def _but_for_rounding(self, hold: Array, rounded: Attempt) -> Attempt:
+        """Inside a margin the robot may go no deeper, but the rounding of a hold's numbers does not count as that."""
+        if np.abs(rounded.commands - hold).max() > ROUNDING_TARGET * np.abs(hold).max():
+            return rounded
+        exact = self.passing.attempt(hold, rounded=False)
+        eased = exact.verdict.eased or (rounded.verdict.passed and exact.response and exact.response.eased)
+        return exact._replace(commands=rounded.commands) if exact.passed and eased else rounded
 
     def _stops(self, refused: Attempt | None) -> Iterator[tuple[str, Array]]:
         """Commands that stop the robot, the gentlest first. Rows that are fixed at the start stay."""

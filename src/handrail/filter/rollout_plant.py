@@ -65,7 +65,7 @@ class Memory:
 
 
 class RolloutPlant(Plant):
-    """The dynamics' actions are among `channels`. A motion's channels are the states, and the actions of other names."""
+    """The dynamics' actions are among `channels`. A motion holds the states, and the actions of other names."""
 
     def __init__(self, channels: Sequence[str], dynamics: Dynamics) -> None:
         self.roller, self.dynamics, self.channels, self.dt = Roller(dynamics), dynamics, channels, dynamics.dt

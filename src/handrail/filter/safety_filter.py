@@ -106,12 +106,8 @@ class SafetyFilter:
             raise InputError("give the position, as it is measured now")
         self.observe(position, executed, time)
         candidates = np.array(given.reshape((1,) * (3 - given.ndim) + given.shape), order="C")
-        real = (
-            actions.is_floating_point()
-            if is_tensor(actions)
-            else isinstance(actions, np.ndarray) and actions.dtype in FLOATS
-        )
-        like = actions if real else given
+        narrow = isinstance(actions, np.ndarray) and actions.dtype in FLOATS
+        like = actions if narrow or (is_tensor(actions) and actions.is_floating_point()) else given
         received = None if like.itemsize == 8 else partial(_rounded, like=like)
         decision = self.decide(Request(candidates, candidates.shape[1], received))
         report, commands, rows = self.commit(decision), _like(decision.commands, like), decision.rows

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from handrail.arrays import joined
+from handrail.backends import full_precision
 
 Redraw = Callable[[int], Tensor]
 """Draws so many more samples for each member of the batch, with new noise: one whole batch after another."""
@@ -34,4 +35,6 @@ def at_once_or_in_turn(draw: Redraw, copies: int, at_once: bool) -> Tensor:
             return draw(copies)
         except (RuntimeError, ValueError, IndexError, AssertionError):
             pass
-    return joined([draw(1) for _ in range(min(copies, IN_TURN))], 0)
+    batches = [draw(1) for _ in range(min(copies, IN_TURN))]
+    with full_precision():
+        return torch.cat(batches)

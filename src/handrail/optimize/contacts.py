@@ -25,7 +25,7 @@ def find_contacts(
     widths: Array = NO_WIDTHS,
     references: Array = NO_REFERENCES,
 ) -> tuple[Array, Array]:
-    """The `CONTACT` records of a path (row, channel + 1), and their gradients (contact, channel + 1). See `Settings`."""
+    """The `CONTACT` records of a path (row, channel + 1), and their gradients (contact, channel + 1)."""
     capacity = min(CONTACTS_IN_A_ROW * (len(path) + 2), MAX_CONTACTS)
     contacts, gradients = np.empty(capacity, CONTACT), np.empty((capacity, path.shape[1]))
     settings, binding = Settings(CONTACTS, *settings[1:8], reach, target), checker.binding

@@ -23,7 +23,7 @@ LOCAL_ROWS = 3
 SLOWER = (0.5, 0.2, 0.06)
 """The shares of its speed at which a motion is tried again, if the robot may not follow it closely enough."""
 DEEP = 0.03
-"""A robot's links are not corrected from deeper than this many metres, where their gradients mislead: it falls behind."""
+"""Links are not corrected from deeper than this many metres, where their gradients mislead: the robot falls behind."""
 ARRIVED = 60.0
 """A robot is where its policy wants it if it is within this many times the target clearance: 6 cm for an arm."""
 GAIN = 0.2
@@ -195,7 +195,7 @@ class Corrector:
             yield Guess(paced, paced)
 
     def _local_first(self, guess: Guess, stretches: list[Stretch]) -> Iterator[Guess]:
-        """For an exact robot, a guess is first tried with the rows far from the stretches held, and a clear last row."""
+        """For an exact robot, a guess is first tried with far rows held, and a last row that is clear."""
         rows = len(guess.start)
         if stretches and self.problem.response is None:
             near = (guess.start != guess.reference).any(1)

@@ -89,7 +89,7 @@ class Detours:
         self.sizes = smallest * GROWTH ** np.arange(min(24, math.log(largest / smallest, GROWTH) + 1))
 
     def __iter__(self) -> Iterator[Array]:
-        """Commands that are clear round the stretch, the smallest first; and at last the one that is nearest to that."""
+        """Commands that are clear round the stretch, the smallest first; and at last the nearest to clear."""
         shifts, problem = (self.sizes[:, None, None] * self.sides).reshape(-1, self.rows.shape[1]), self.problem
         if not len(shifts):
             return
@@ -182,7 +182,7 @@ class Detours:
         return np.array([sign * side for side in (*ways, *diagonals) for sign in (1, -1)]).reshape(-1, len(mix)), places
 
     def _detour(self, shift: Array, size: float, wide: bool) -> tuple[Array, int, int]:
-        """Move over by `shift`, pass, and move back; and the first and last row of that. A `wide` one moves over first."""
+        """Move over by `shift`, pass, and move back; and the first and last row of that. A `wide` one starts early."""
         ramp, end_row = max(3, math.ceil(1.5 * size / self.step)), len(self.rows) - 1
         first, last = max(self.first - ramp, 0), min(self.last + ramp, end_row)
         start, end = (first, last) if wide else (self.first, self.last)

@@ -21,7 +21,7 @@ from handrail.optimize.stopping import ramp
 ROUNDS = 8
 """The most rounds from one first guess."""
 TRUST = 3.0
-"""The longest step, as a multiple of the shift that the worst contact alone needs, beyond the way back to the reference."""
+"""The longest step, as a multiple of what the worst contact alone needs, beyond the way back to the reference."""
 LOOK = 1.5
 """Contacts are sought this many times as far as the next step is expected to go."""
 NEAR = 8.0

@@ -23,7 +23,7 @@ class Shifts(NamedTuple):
 
 
 def shifts_at(binding: Binding, row: Array, movable: Collection[int], grippers: Collection[int] = ()) -> Shifts:
-    """A shift of a robot's joints near `row` (channel,) is as large as it moves the links. Any other is its own size."""
+    """A shift of a robot's joints near `row` (channel,) is as large as it moves the links. Any other is as it is."""
     sizes = np.zeros(len(row))
     sizes[list(movable)] = 1
     mix, units = np.diag(sizes), np.diag(sizes)

@@ -26,7 +26,7 @@ def ramp(rows: int, smooth: bool) -> Array:
     steps = (1 - share) * velocity
     if smooth:
         steps = (1 - share) ** 2 * ((1 + 2 * share) * velocity + share * (rows + 1) * np.array([1.0, -2, 1]))
-    return steps.cumsum(0) + [0, 0, 1]
+    return steps.cumsum(0) + np.array([0, 0, 1])
 
 
 class Stopper:
@@ -59,6 +59,6 @@ class Stopper:
 
 
 def eased_to(start: Array, commands: Array, reach: float) -> Array:
-    """`commands` (row, channel), slowed evenly along their own path from `start`, to rest after `reach` of their rows."""
+    """`commands` (row, channel), slowed evenly along their own path from `start`, to rest after `reach` rows."""
     left = 1 - np.arange(1, len(commands) + 1) / len(commands)
     return between(np.vstack([start, commands]), min(reach, max(len(commands) / 2, 1)) * (1 - left**2))

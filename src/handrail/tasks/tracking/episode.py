@@ -17,7 +17,7 @@ CHUNKS = (8, 16)
 ARRIVING, RESTING = 30.0, 20.0
 """The seconds allowed for each."""
 LEAD = 0.25
-"""A policy that goes by the measured position sets its targets this many seconds ahead, or a sag would outweigh them."""
+"""A policy that goes by the measured position sets its targets this many seconds ahead, or a sag would undo them."""
 NEAR = 0.02
 """How near, in metres, the robot must come to where it would rest at the goal."""
 AFTER_THE_KILL = 3.0

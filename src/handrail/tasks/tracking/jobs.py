@@ -1,4 +1,4 @@
-"""Random jobs for a point and for an arm: to pass a ball on the way to a goal, or to press towards a wall or a table."""
+"""Random jobs for a point and for an arm: to pass a ball on the way to a goal, or to press on a wall or a table."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -62,7 +62,8 @@ def point_job(random: np.random.Generator, presses: bool) -> Job:
     actuators = "".join(f'<position joint="{name}"/>' for name in AXES[:count])
     xml = (
         f'<mujoco><option timestep="0.002" integrator="implicitfast"/><worldbody><geom name="{OBSTACLE}" {geom}/>'
-        f'<body gravcomp="1">{joints}<geom size="{RADIUS}" mass="1"/></body></worldbody><actuator>{actuators}</actuator></mujoco>'
+        f'<body gravcomp="1">{joints}<geom size="{RADIUS}" mass="1"/></body></worldbody>'
+        f"<actuator>{actuators}</actuator></mujoco>"
     )
     goal = heading * (distance + random.uniform(*((0.05, 0.3) if presses else (0.4, 0.6))))
     return Job(xml, Disc(RADIUS), AXES[:count], obstacle, np.zeros(count), goal, random.uniform(0.15, 0.8))
