@@ -12,7 +12,7 @@ from handrail.tasks.maze.simulator import Simulator
 from handrail.trajectory import Trajectory
 
 Tracker = Callable[[NDArray, NDArray], NDArray]
-PolicyRunner = Callable[[int, NDArray], NDArray]
+Reference = Callable[[int, NDArray], NDArray]
 """Given the step and the state, the two reference states: for now and for the next step."""
 
 
@@ -34,7 +34,7 @@ def drive(
     layout: Layout,
     start: NDArray,
     goal: Sequence[float],
-    pilot: PolicyRunner,
+    reference_at: Reference,
     tracker: Tracker = feed_forward_tracker,
     steps: int | None = None,
 ) -> Episode:
@@ -43,7 +43,7 @@ def drive(
     rows[0, 2:] = start
     simulator.reset(tuple(start))
     for step, row in enumerate(rows[:-1]):
-        row[:2] = tracker(row[2:], pilot(step, row[2:])).clip(-1, 1)
+        row[:2] = tracker(row[2:], reference_at(step, row[2:])).clip(-1, 1)
         rows[step + 1, 2:] = simulator.step(*row[:2])
         touched = touched or simulator.touching
     there = np.linalg.norm(rows[1:, 2:4] - goal[:2], axis=1) <= GOAL_RADIUS
