@@ -3,7 +3,6 @@
 import arm_oracle
 import numpy as np
 import pytest
-from oracle import voxel_mesh
 
 from handrail import (
     Ball,
@@ -87,16 +86,13 @@ def test_an_unknown_link_is_refused_by_name():
 
 
 def test_a_link_that_rests_on_a_mesh_sinks_no_deeper_into_any_part_of_it():
-    vertices, faces = voxel_mesh(np.ones((1, 1, 1), bool))
-    for tall in range(4):
-        tops = np.where(np.arange(4) == tall, -0.08, -0.0995)
-        posts = np.vstack([vertices * 0.02 + [0.93 + 0.04 * i, 0, top - 0.02] for i, top in enumerate(tops)])
-        mesh = Mesh((posts, np.vstack([faces + i * len(vertices) for i in range(4)])))
+    for heights in ([-0.094, -0.0915], [-0.0915, -0.094]):
+        corners = [[1 + x, y, z] for z in heights for x, y in ((0, 0), (0.02, 0), (0, 0.02))]
+        mesh = Mesh((corners, [[0, 1, 2], [3, 4, 5]]))
         scene = Scene([mesh], pointer(Solid.box(np.full(3, 0.1)), lift=True))
         checker = Checker(Binding(scene, ["turn"], False, resting={mesh: {"tip": 0.005}}))
-        dip = np.array([[0.05, 0], [0.0, 0], [0.05, 0]])
-        assert not checker.prove(dip, Settings()).passed
-        assert checker.prove(dip + np.array([0.018, 0]), Settings()).passed
+        assert checker.prove(np.array([[0.006, 0], [0.004, 0]]), Settings()).passed
+        assert not checker.prove(np.array([[0.006, 0], [0.002, 0]]), Settings()).passed
 
 
 @pytest.mark.parametrize("shape", ["ball", "plate", "needle", "lattice", "drum"])
