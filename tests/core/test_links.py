@@ -86,7 +86,7 @@ def test_an_unknown_link_is_refused_by_name():
 
 
 def test_a_link_that_rests_on_a_mesh_sinks_no_deeper_into_any_part_of_it():
-    for heights in ([-0.094, -0.0915], [-0.0915, -0.094]):
+    for heights in ([-0.0955, -0.0915], [-0.0915, -0.0955]):
         corners = [[1 + x, y, z] for z in heights for x, y in ((0, 0), (0.02, 0), (0, 0.02))]
         mesh = Mesh((corners, [[0, 1, 2], [3, 4, 5]]))
         scene = Scene([mesh], pointer(Solid.box(np.full(3, 0.1)), lift=True))
