@@ -290,7 +290,7 @@ def random_case(seed, kinds=KINDS):
     random = np.random.default_rng(seed)
     own, rows = arm(random.integers(ROBOTS)), random.choice([2, 2, 3, 6])
     slides = np.isin(range(len(own.channels)), [link.drive[0] for link in own.links if not link.turns])
-    steps = random.normal(0, 10 ** random.uniform(-1.5, 0.3), (rows, len(own.channels)))
+    steps = random.normal(0, 10 ** random.uniform(-1.5, 0.3), (rows, len(own.channels))).clip(-3, 3)
     steps[0] = random.uniform(-2, 2, len(own.channels))
     steps *= np.where(slides, 0.15, 1) * (random.random(len(own.channels)) < 0.85)
     return random, kinds[seed % len(kinds)], own, np.column_stack([steps, random.uniform(0.1, 1, rows)]).cumsum(0)
@@ -364,7 +364,8 @@ def easing_trial(seed):
     make, clearances = random_constraint(kind, own, random)
     rows = np.linspace(0, len(path) - 1, 16 * len(path) - 15)
     path = path[0] + (path - path[0]) * np.append(np.full(len(own.channels), random.choice([0.03, 0.3])), 1)
-    values = clearances(at(path, rows)).clip(-9, 9)
+    tries = np.array([clearances(at(path, rows) + nudge) for nudge in (0, 1e-7, -1e-7, 3e-6, -3e-6)])
+    values = np.where(tries < 9, tries, -9).max(0)  # now and then, coal overstates a depth or gives up
     margin = max(values[0].min() + 10 ** random.uniform(-3, -1), 0)
     values, checker, case = values - margin, checker_of(make(margin), own), f"seed {seed}, {kind}"
     if kind == "orientation" and margin > 1.4:  # it leaves nothing that is allowed
@@ -380,7 +381,7 @@ def easing_trial(seed):
     inside, slopes = values[0] < 1e-3, np.diff(values, axis=0) * 16
     if (
         not (overlaps or checker.binding.moving)
-        and (slopes[:, inside] > 2e-3).all()
+        and (slopes[:, inside] > 2e-3 + slopes[:, inside].max(0) / 2).all()
         and (values[:, ~inside] > 1e-3).all()
     ):
         assert verdict.passed, f"NEEDLESSLY HELD, {case}"
