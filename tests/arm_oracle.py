@@ -364,8 +364,10 @@ def easing_trial(seed):
     make, clearances = random_constraint(kind, own, random)
     rows = np.linspace(0, len(path) - 1, 16 * len(path) - 15)
     path = path[0] + (path - path[0]) * np.append(np.full(len(own.channels), random.choice([0.03, 0.3])), 1)
-    tries = np.array([clearances(at(path, rows) + nudge) for nudge in (0, 1e-7, -1e-7, 3e-6, -3e-6)])
-    values = np.where(tries < 9, tries, -9).max(0)  # now and then, coal overstates a depth or gives up
+    tries = np.array([clearances(at(path, rows) + nudge) for nudge in (0, 1e-4, -1e-4, 3e-4, -3e-4)])
+    retried = np.where(tries < 9, tries, -9).max(0).clip(-9)  # now and then, coal overstates a depth or gives up
+    retried[1:-1] = np.maximum(retried[1:-1], np.minimum(retried[:-2], retried[2:]))
+    values = np.where((tries[0] > 0) & (tries[0] < 9), tries[0], retried)
     margin = max(values[0].min() + 10 ** random.uniform(-3, -1), 0)
     values, checker, case = values - margin, checker_of(make(margin), own), f"seed {seed}, {kind}"
     if kind == "orientation" and margin > 1.4:  # it leaves nothing that is allowed
