@@ -11,7 +11,7 @@ from handrail.bench.runner import run_bench, stored
 from handrail.bench.table import Row, cell, percent, show
 from handrail.models.likelihood import variational_bound
 from handrail.planning import Plan
-from handrail.planning.planner import ROUTE_STEPS
+from handrail.planning.searches import PATH_STEPS
 from handrail.scene import Scene
 from handrail.tasks.maze.ball import feed_forward_tracker, published_tracker
 from handrail.tasks.maze.judge import judge
@@ -79,7 +79,7 @@ def episodes(model: str | None, method: str, walls: bool, seed: int, count: int)
 def step_time(model: str | None, method: str) -> float:
     """The seconds a denoising step of a single plan."""
     scene, own = Scene.from_dict(published()), planner(model, method)
-    steps = ROUTE_STEPS if method == "path" else own.model_for(scene).config.steps
+    steps = PATH_STEPS if method == "path" else own.model_for(scene).config.steps
     return median(own.plan(scene, seed).seconds for seed in range(9 if method == "path" else 1)) / steps
 
 

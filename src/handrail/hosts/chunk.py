@@ -70,7 +70,9 @@ class Chunk:
     @property
     def steers(self) -> bool:
         """Whether the steps that are being made now are steered."""
-        return self.method.steers and (bool(self._blocked) or self.redraw is None or not self.method.candidates)
+        if self._blocked:
+            return self.method.explores
+        return self.method.steers and (self.redraw is None or not self.method.candidates)
 
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""

@@ -103,7 +103,8 @@ class Guard:
         elif name == "keep_unsafe":
             value = validate.flag(name, value)
         elif name == "method":
-            value = get_method(value)
+            if (value := get_method(value)).search == "route":
+                raise InputError("the method route needs a goal and a map, and so a Planner: guard with path")
         elif name == "clip" and value is not None:
             ends = tuple(torch.tensor(numbers("clip", end)) for end in value) if isinstance(value, tuple | list) else ()
             if len(ends) != 2 or len({end.shape for end in ends if end.ndim}) > 1 or not (ends[0] <= ends[1]).all():

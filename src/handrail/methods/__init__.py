@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "path": ("path:Path", {}),
+    "route": ("route:Route", {}),
     "ros": ("barrier:Robust", {}),
     "ros-cf": ("barrier:Robust", {}),
     "res": ("barrier:Relaxed", {}),

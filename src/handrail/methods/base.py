@@ -19,6 +19,8 @@ class Method:
     needs_denoiser: ClassVar[bool] = False
     corrects: ClassVar[bool] = False
     """Whether a guard's safety filter corrects what is still unsafe, in place of `finish`. Otherwise it only stops."""
+    search: ClassVar[str] = "samples"
+    """What a `Planner` does with it: it draws `samples` and checks them, or searches as `path` or `route` does."""
     candidates: int = 0
     """How many more samples a host draws when the first is blocked. If it can, it then steers only those."""
 
@@ -26,6 +28,11 @@ class Method:
     def steers(self) -> bool:
         """Whether `step` may change anything."""
         return type(self).step is not Method.step
+
+    @property
+    def explores(self) -> bool:
+        """The same for the steps of further candidates."""
+        return self.steers
 
     @property
     def finishes(self) -> bool:

@@ -53,6 +53,8 @@ class Corrector:
     Args:
         target: the clearance aimed at, in the scene's units.
         fixed: (row, channel), true for entries that may not change. With any, the commands are never slowed.
+        spread: over how many rows a correction is spread. By default that goes by how many there are.
+        widest: the largest detour.
     """
 
     def __init__(
@@ -61,8 +63,11 @@ class Corrector:
         shifts: Shifts,
         target: float,
         fixed: Array | None = None,
+        spread: float | None = None,
+        widest: float = np.inf,
     ) -> None:
         self.problem, self.shifts, self.target, self.fixed = problem, shifts, target, fixed
+        self.spread, self.widest = spread, widest
         self.movable: Array = np.asarray(shifts.units.any(1))
         self._grippers: Array = shifts.mix.any(1) & ~self.movable
         self.may_lag = fixed is None or not (fixed[1:] & ~fixed[:-1]).any()
@@ -94,6 +99,11 @@ class Corrector:
                 stay = np.where(self.movable, last, self._waiting(paced, last, paced, ~self.movable))
                 return still if (still := self.problem.attempt(self.problem.with_stop(stay))).passed else useless
         return None
+
+    def alternatives(self, reference: Array) -> Iterator[Attempt]:
+        """The results from each first guess, such as those on either side of an obstacle."""
+        for guess in self._guesses(reference, False, True):
+            yield from islice(self._results(guess), 1)
 
     def _still_gripping(self, attempt: Attempt, reference: Array) -> Attempt:
         """The same with the gripper `_waiting`, if that is safe too."""
@@ -149,7 +159,9 @@ class Corrector:
                 mix = np.diag(np.linalg.norm(mix, axis=1))
         if guess.near is not None:
             weights[~guess.near], rows = HELD, int(guess.near.sum())
-        metric = Metric(weights, mix, max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)), 2 - guess.presses)
+        metric = Metric(
+            weights, mix, self.spread or max(1.0, rows / SPREAD), bool(len(self.problem.layout.head)), 2 - guess.presses
+        )
         retime = (lambda commands: self._paced(commands)[0]) if self.may_lag and self.problem.only_speeds else None
         return TrajectoryOptimizer(self.problem, metric, self.shifts.units, self.target, retime)
 
@@ -223,7 +235,15 @@ class Corrector:
 
         def round_(rows: Array, stretch: Stretch) -> Iterator[Array]:
             return iter(
-                Detours(self.problem.unpaced, rows, self._free(len(rows)), self.shifts.mix, stretch, self.target)
+                Detours(
+                    self.problem.unpaced,
+                    rows,
+                    self._free(len(rows)),
+                    self.shifts.mix,
+                    stretch,
+                    self.target,
+                    self.widest,
+                )
             )
 
         for stretch in reversed(stretches[1:]):

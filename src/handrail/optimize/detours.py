@@ -73,7 +73,14 @@ class Detours:
     """Guesses round one stretch of `commands` (row, channel). Only the entries that are `free` move."""
 
     def __init__(
-        self, problem: MotionProblem, commands: Array, free: Array, mix: Array, stretch: Stretch, target: float
+        self,
+        problem: MotionProblem,
+        commands: Array,
+        free: Array,
+        mix: Array,
+        stretch: Stretch,
+        target: float,
+        widest: float = math.inf,
     ) -> None:
         self.problem, self.stretch, self.target, start = problem, stretch, target, problem.layout.head[problem.lead :]
         self.rows, self.offset = np.vstack([start, commands]), len(start)
@@ -85,7 +92,7 @@ class Detours:
             float(np.linalg.norm(places[self.last] - places[self.first])) / max(self.last - self.first, 1), target
         )
         smallest = max(4 * target, self.step / 4, -float(stretch.contact["value"]) / 2)
-        largest = max(WIDEST * float(np.linalg.norm(np.ptp(places, axis=0))), 3 * smallest)
+        largest = max(min(WIDEST * float(np.linalg.norm(np.ptp(places, axis=0))), widest), 3 * smallest)
         self.sizes = smallest * GROWTH ** np.arange(min(24, math.log(largest / smallest, GROWTH) + 1))
 
     def __iter__(self) -> Iterator[Array]:
@@ -94,7 +101,9 @@ class Detours:
         if not len(shifts):
             return
         margins, best, taken = self._margins(shifts), (-np.inf, self.rows), set()
-        for index, wide in [(index, wide) for index in np.flatnonzero(margins > 0) for wide in (False, True)][:SWEEPS]:
+        clear = np.flatnonzero(margins > 0)
+        clear = clear[np.lexsort((-margins[clear], clear // len(self.sides)))]  # of one size, the side with more room
+        for index, wide in [(index, wide) for index in clear for wide in (False, True)][:SWEEPS]:
             if (side := index % len(self.sides)) in taken:
                 continue
             guess, first, last = self._detour(shifts[index], self.sizes[index // len(self.sides)], wide)
@@ -122,9 +131,8 @@ class Detours:
             -1, shifts.shape[1]
         )
         times = np.tile(np.interp(at, np.arange(len(self.times)), self.times), len(shifts))
-        margins = least_margins(binding.world, self.problem.checker.rules, states, times, 1, cutoff=self.target)[0][
-            :, 0
-        ]
+        cutoff = self.target if binding.linkage else max(self.target, self.sizes[-1])
+        margins = least_margins(binding.world, self.problem.checker.rules, states, times, 1, cutoff=cutoff)[0][:, 0]
         for custom in binding.customs:
             margins = np.minimum(margins, custom.linearize(np.column_stack([states, times]))[0].min(1))
         return margins.reshape(len(shifts), -1).min(1)

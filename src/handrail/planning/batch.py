@@ -7,25 +7,25 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from handrail.arrays import Array, to_numpy
 from handrail.errors import InputError
 from handrail.planning.plan import Plan
+from handrail.planning.sampler import Draw
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
 
 BLOCK = 64
 """How many scenes are searched side by side."""
-Searching = Generator[Array, Array, Plan]
-"""Asks for the model's paths (path, row, axis) between pairs of places (path, 2, axis), until it has a plan."""
+Searching = Generator[Draw, Array, Plan]
+"""Asks for samples and is sent their physical rows (sample, row, channel), until it has a plan."""
 Block = Callable[[Sequence[Scene], int], list[Plan]]
 """Plans in some scenes with a seed."""
 
 
-def interleaved(searches: Sequence[Searching], draw: Callable[[Array], Array]) -> list[Plan]:
-    """Run each search until it asks for paths, draw all of those in one batch, and so on."""
+def interleaved(searches: Sequence[Searching], draw: Callable[[Sequence[Draw]], list[Array]]) -> list[Plan]:
+    """Run each search until it asks for samples, draw all of those together, and so on."""
     plans: dict[int, Plan] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
     while True:
@@ -37,8 +37,7 @@ def interleaved(searches: Sequence[Searching], draw: Callable[[Array], Array]) -
                 plans[i] = end.value
         if not asked:
             return [plans[i] for i in range(len(searches))]
-        ends = np.cumsum([len(pairs) for pairs in asked.values()])
-        answers = dict(zip(asked, np.split(draw(np.concatenate([*asked.values()])), ends[:-1]), strict=True))
+        answers = dict(zip(asked, draw([*asked.values()]), strict=True))
 
 
 def in_blocks(block: Block, scenes: Sequence[Scene], seed: int, pool: Executor | None) -> list[Plan]:

@@ -5,6 +5,27 @@ from dataclasses import dataclass
 from handrail.checking import Report
 from handrail.trajectory import Trajectory
 
+SOURCES = {
+    "sample": "the model's sample",
+    "candidate": "another of the model's samples",
+    "corrected": "a sample, corrected",
+    "stitched": "pieces of the model's samples",
+    "route": "found by route, a classical planner",
+}
+
+
+@dataclass(frozen=True)
+class PlanReport(Report):
+    """The verdict on a plan, and how it came about."""
+
+    source: str = "sample"
+    """One of `SOURCES`."""
+    deviation: float = 0.0
+    """The furthest that the plan is from the path of the model's first sample."""
+
+    def __str__(self) -> str:
+        return f"{self.headline}; {SOURCES[self.source]}, up to {self.deviation:.3g} from the first{self.footnotes}"
+
 
 @dataclass
 class Plan:

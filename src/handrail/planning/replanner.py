@@ -12,16 +12,14 @@ from scipy.interpolate import CubicSpline
 from handrail import validate
 from handrail.arrays import Array
 from handrail.checking import Report
+from handrail.drive import Drive
 from handrail.errors import InputError
-from handrail.methods.path import Path
-from handrail.planning.course import Course
-from handrail.planning.ends import position_channels
+from handrail.optimize.stopping import BRAKING, ramp
+from handrail.planning.boundary import position_channels
 from handrail.planning.planner import Planner
+from handrail.planning.route.problem import RouteProblem
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
-
-BRAKING = 0.97
-"""The share of the robot's acceleration that a stop uses."""
 
 
 @dataclass
@@ -49,8 +47,8 @@ class Replanner:
     """
 
     def __init__(self, planner: Planner, period: float = 0.2, deadline: float | None = None, wait: float = 1.0) -> None:
-        if not isinstance(planner.method, Path):
-            raise InputError("replanning needs the method path")
+        if planner.method.search == "samples":
+            raise InputError("replanning needs the method path or route")
         self.planner, self.period = planner, validate.number("period", period, 0, strict=True)
         self.deadline = math.inf if deadline is None else validate.number("deadline", deadline, 0)
         self.wait = validate.number("wait", wait, 0)
@@ -61,24 +59,28 @@ class Replanner:
         """The next command, from `state`: the position and then the velocity."""
         deadline = time.perf_counter() + self.deadline
         scene = Scene.of(scene)
-        model, drive = self.planner.model_for(scene), self.planner.drive_for(scene)
+        model, drive = self.planner.model_for(scene), self.planner.dynamics_for(scene)
         axes = position_channels(model)
-        if drive is None or scene.goal is None or not Course.fits(model.config.channels, axes, drive):
+        if (
+            not isinstance(drive, Drive)
+            or scene.goal is None
+            or not RouteProblem.fits(model.config.channels, axes, drive)
+        ):
             raise InputError("replanning needs a goal, and a drive that says how the robot can stop")
-        course = Course(scene, model.config.channels, axes, model.config.dt, drive)
+        problem = RouteProblem(scene, model.config.channels, axes, model.config.dt, drive)
         values = validate.vector("state", state, 2 * len(axes))
         place, velocity = np.split(values, 2)
         now = validate.number("now", now)
         with torch.inference_mode():
-            course.learn_limits(place[None, None], now)
-            stop = self._stop(course, place, velocity, now)
-            rest = self._rest(course, self._plan, place, now)
+            problem.learn_limits(place[None, None], now)
+            stop = self._stop(problem, place, velocity, now)
+            rest = self._rest(problem, self._plan, place, now)
             reason = "the update was late"
-            if rest is not None and np.linalg.norm(rest[-1] - scene.goal[: len(axes)]) < course.cell / 10:
-                report = course.realise(course.waited(rest, self.wait), velocity, now)[1]
+            if rest is not None and np.linalg.norm(rest[-1] - scene.goal[: len(axes)]) < problem.cell / 10:
+                report = problem.realise(problem.waited(rest, self.wait), velocity, now)[1]
                 if (
                     report.safe
-                    and (command := self._commit(course, rest, velocity, now))
+                    and (command := self._commit(problem, rest, velocity, now))
                     and time.perf_counter() <= deadline
                 ):
                     return self._hand(command)
@@ -91,7 +93,7 @@ class Replanner:
                     reason = plan.report.reason
                 elif time.perf_counter() <= deadline:
                     self._plan, reason = plan.trajectory, "the plan leaves no safe way to stop"
-                    if command := self._commit(course, plan.trajectory.select(*axes).numpy(), velocity, now):
+                    if command := self._commit(problem, plan.trajectory.select(*axes).numpy(), velocity, now):
                         return self._hand(command)
             return self._hand(replace(stop, reason=reason))
 
@@ -100,56 +102,58 @@ class Replanner:
         return command
 
     @staticmethod
-    def _rest(course: Course, motion: Trajectory | None, place: Array, now: float) -> Array | None:
+    def _rest(problem: RouteProblem, motion: Trajectory | None, place: Array, now: float) -> Array | None:
         """What remains of a motion, moved to start at `place`, if the robot is still on it."""
         if motion is None or motion.times is None or now < motion.times[0]:
             return None
-        places = motion.select(*course.axes).numpy()
-        rest = places[min(round((now - float(motion.times[0])) / course.dt), len(places) - 1) :]
-        moving = np.flatnonzero(np.abs(np.diff(rest, axis=0)).max(1, initial=0) > 1e-9 * course.cell)
+        places = motion.select(*problem.axes).numpy()
+        rest = places[min(round((now - float(motion.times[0])) / problem.dt), len(places) - 1) :]
+        moving = np.flatnonzero(np.abs(np.diff(rest, axis=0)).max(1, initial=0) > 1e-9 * problem.cell)
         rest = np.vstack([rest[: moving[-1] + 2 if len(moving) else 1], rest[-1]])
-        return rest + (place - rest[0]) if np.linalg.norm(place - rest[0]) < course.cell else None
+        return rest + (place - rest[0]) if np.linalg.norm(place - rest[0]) < problem.cell else None
 
-    def _commit(self, course: Course, places: Array, velocity: Array, now: float) -> Command | None:
+    def _commit(self, problem: RouteProblem, places: Array, velocity: Array, now: float) -> Command | None:
         """One period along `places` and then a stop, if that is safe."""
-        rows = min(math.ceil(self.period / course.dt - 1e-9), len(places) - 1)
-        speed = (places[rows] - places[rows - 1]) / course.dt
-        for ending in _stops(course, places[rows:], speed):
-            whole = course.waited(np.vstack([places[:rows], ending]), self.period)
-            trajectory, report = course.realise(whole, velocity, now)
+        rows = min(math.ceil(self.period / problem.dt - 1e-9), len(places) - 1)
+        speed = (places[rows] - places[rows - 1]) / problem.dt
+        for ending in _stops(problem, places[rows:], speed):
+            whole = problem.waited(np.vstack([places[:rows], ending]), self.period)
+            trajectory, report = problem.realise(whole, velocity, now)
             if report.safe:
                 return Command(trajectory, report, stopping=False)
         return None
 
-    def _stop(self, course: Course, place: Array, velocity: Array, now: float) -> Command:
+    def _stop(self, problem: RouteProblem, place: Array, velocity: Array, now: float) -> Command:
         """The stop in hand, or a straight one, checked again: the first that is safe, or else the least unsafe.
 
         To be hit after coming to rest is less unsafe than to be hit on the way.
         """
-        held = self._rest(course, self._command, place, now)
-        options = [*([] if held is None else [held]), *_stops(course, place[None], course.carried(place, velocity))]
+        held = self._rest(problem, self._command, place, now)
+        options = [*([] if held is None else [held]), *_stops(problem, place[None], problem.carried(place, velocity))]
         ranked = []
         for places in options:
-            command = Command(*course.realise(course.waited(places, self.period), velocity, now), stopping=True)
+            command = Command(*problem.realise(problem.waited(places, self.period), velocity, now), stopping=True)
             if command.report.safe:
                 return command
-            rests = course.timed and course.realise(places, velocity, now)[1].safe
+            rests = problem.timed and problem.realise(places, velocity, now)[1].safe
             ranked.append((rests, np.nan_to_num(command.report.clearance, nan=-math.inf), command))
         return max(ranked, key=lambda item: item[:2])[2]
 
 
-def _stops(course: Course, ahead: Array, velocity: Array) -> list[Array]:
+def _stops(problem: RouteProblem, ahead: Array, velocity: Array) -> list[Array]:
     """Ways to rest from `ahead[0]`: in a straight line, then along `ahead`, ever more gently."""
     steps = (
-        math.ceil(np.abs(velocity).max() / (BRAKING * course.acceleration * course.dt) * (2 if course.kinetic else 1))
+        math.ceil(
+            np.abs(velocity).max() / (BRAKING * problem.acceleration * problem.dt) * (2 if problem.kinetic else 1)
+        )
         + 1
     )
-    fading = np.concatenate([[0], np.linspace(1, 0, steps + 1)[1:].cumsum(), [(steps - 1) / 2]])
-    ways = [ahead[0] + fading[:, None] * velocity * course.dt]
+    before = np.outer([-2, -1, 0], velocity * problem.dt)
+    ways = [ahead[0] + np.vstack([before[-1], ramp(steps - 1, False) @ before])[[*range(steps), -1, -1]]]
     for longer in (1.5, 3.0) if len(ahead) > 2 else ():
         rows = np.concatenate([[0], np.linspace(1, 0, int(longer * steps) + 1)[1:].cumsum()])
         along = CubicSpline(np.arange(len(ahead)), ahead)(np.minimum(np.append(rows, rows[-1]), len(ahead) - 1))
-        pushes = np.diff(np.vstack([along[0] - velocity * course.dt, along]), 2, axis=0) / course.dt**2
-        if np.abs(pushes).max() <= course.acceleration:
+        pushes = np.diff(np.vstack([along[0] - velocity * problem.dt, along]), 2, axis=0) / problem.dt**2
+        if np.abs(pushes).max() <= problem.acceleration:
             ways.append(along)
     return ways

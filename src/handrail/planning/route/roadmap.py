@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from handrail.arrays import Array
-from handrail.planning.course import Course
+from handrail.planning.route.problem import RouteProblem
 
 Indices = NDArray[np.int64]
 REACH = 6
 """How far from the model's paths a route may go, in cells."""
 MAX_CELLS = 8_000_000
 BLOCKED = 1e4
-"""The toll of a step through a constraint. Such steps only serve to find what stands in the way."""
+"""The cost of a step through a constraint. Such steps only serve to find what stands in the way."""
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Way:
 class Roadmap:
     """A lattice over the model's range. Only cells near a path that the model has drawn are nodes."""
 
-    def __init__(self, course: Course, low: Array, high: Array) -> None:
-        self.course = course
-        self.cell = max(course.cell, float(np.prod(high - low + course.cell) / MAX_CELLS) ** (1 / len(low)))
+    def __init__(self, problem: RouteProblem, low: Array, high: Array) -> None:
+        self.problem = problem
+        self.cell = max(problem.cell, float(np.prod(high - low + problem.cell) / MAX_CELLS) ** (1 / len(low)))
         self.low = low - (REACH + 2) * self.cell
         self.shape = np.ceil((high - low) / self.cell).astype(int) + 2 * REACH + 5
         self.strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
@@ -50,7 +50,7 @@ class Roadmap:
         self._stamp, self._apart = stamp[apart <= REACH] @ self.strides, apart[apart <= REACH].astype(np.float32)
         self.cells, self.entry = np.zeros(0, dtype=int), np.zeros(0, dtype=int)
         self.places, self.normal = np.zeros((0, len(low))), np.zeros((0, len(low)))
-        self.margin, self.shunned = np.zeros(0), np.zeros(0, dtype=bool)
+        self.margin, self.blocked = np.zeros(0), np.zeros(0, dtype=bool)
 
     def locate(self, places: Array) -> Indices:
         """The cells of `places` (..., axis)."""
@@ -65,30 +65,30 @@ class Roadmap:
         self.node[new] = np.arange(len(new)) + len(self.cells)
         places = np.stack(np.unravel_index(new, self.shape), 1) * self.cell + self.low
         margin, entry, normal = np.full(len(new), np.inf), np.zeros(len(new), dtype=int), 0 * places
-        if self.course.still and len(new):
-            margin, normal, entry, _ = (part[:, 0] for part in self.course.still.nearest(places, 1))
+        if self.problem.still and len(new):
+            margin, normal, entry, _ = (part[:, 0] for part in self.problem.still.nearest(places, 1))
             margin = margin / self.cell
-        added = {"cells": new, "places": places, "margin": margin, "entry": entry, "normal": normal, "shunned": new < 0}
+        added = {"cells": new, "places": places, "margin": margin, "entry": entry, "normal": normal, "blocked": new < 0}
         for name, values in added.items():
             setattr(self, name, np.concatenate([getattr(self, name), values]))
 
-    def shun(self, place: Array) -> None:
+    def block(self, place: Array) -> None:
         """Close the passage at a place, because no checked motion through it was found."""
-        self.shunned |= np.abs(self.places - place).max(1) <= 1.5 * self.cell
+        self.blocked |= np.abs(self.places - place).max(1) <= 1.5 * self.cell
 
     def edges(self) -> tuple[Indices, Array, NDArray[np.bool_]]:
         """For each (node, move): the node that it leads to, or -1; its cost; and whether it is free."""
         neighbours = self.node[self.cells[:, None] + self.moves @ self.strides]
-        free = (self.margin > 0) & ~self.shunned
+        free = (self.margin > 0) & ~self.blocked
         clear = free[neighbours] & free[:, None]
         near = np.flatnonzero(free & (self.margin < math.sqrt(len(self.low))))  # a thin wall may lie between two nodes
         other = neighbours[near]
         falls = np.maximum(-self.normal[near] @ self.moves.T, 0)
         rises = np.maximum((self.normal[other] * self.moves).sum(-1), 0)
         clear[near] &= rises * self.margin[near, None] + falls * np.minimum(self.margin[other], 2) >= rises * falls
-        loyalty = 0.003 if self.course.mapped else 0.3
-        toll = 1 + loyalty * self.away[self.cells] ** 2 + 3 * np.clip(1 - self.margin / 0.8, 0, 1) ** 2
-        return neighbours, toll[neighbours] * self.lengths, clear
+        loyalty = 0.003 if self.problem.mapped else 0.3
+        node_cost = 1 + loyalty * self.away[self.cells] ** 2 + 3 * np.clip(1 - self.margin / 0.8, 0, 1) ** 2
+        return neighbours, node_cost[neighbours] * self.lengths, clear
 
     def nearest(self, place: Array) -> int:
         """The node that a free place is joined to: the nearest free one on its side of whatever is close."""
@@ -108,21 +108,23 @@ class Roadmap:
         from_goal = _shortest(neighbours, np.where(clear & known, costs, np.inf), target)[0]
         rim = ~known.all(1) & (self.margin > 0)
         frontier = min((self.places[rim & (side < np.inf)] for side in (distances, from_goal)), key=len)
-        tolls = (
+        node_costs = (
             BLOCKED
             * (1 + self.away[self.cells])
-            * (1 + 20 * self.course.still.maps[self.entry] if self.course.still else 1)
+            * (1 + 20 * self.problem.still.maps[self.entry] if self.problem.still else 1)
         )
-        distances, previous = _shortest(neighbours, np.where(known, costs + ~clear * tolls[neighbours], np.inf), source)
-        if distances[target] == np.inf or not self.course.still:
+        distances, previous = _shortest(
+            neighbours, np.where(known, costs + ~clear * node_costs[neighbours], np.inf), source
+        )
+        if distances[target] == np.inf or not self.problem.still:
             return Way(None, None, frontier)
         way = np.array(_trace(previous, target))
         depth = (
             np.minimum(self.margin[way], 1)
-            + 1e3 * self.course.still.maps[self.entry[way]]
+            + 1e3 * self.problem.still.maps[self.entry[way]]
             - 1e6 * (self.margin[way] < 1)
         )
-        return Way(self.places[way], self.course.still.names[self.entry[way[depth.argmin()]]], frontier)
+        return Way(self.places[way], self.problem.still.names[self.entry[way[depth.argmin()]]], frontier)
 
 
 def _shortest(neighbours: Indices, costs: Array, source: int) -> tuple[Array, Indices]:

@@ -1,10 +1,10 @@
-"""A planner's samples: unguided paths between places, or whole plans that a method steers."""
+"""A planner's samples: those that a search asks for, or whole plans that a method steers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ from handrail.arrays import Array, joined, to_numpy
 from handrail.errors import InputError
 from handrail.methods.base import Method, Step
 from handrail.models.model import Model
-from handrail.planning.ends import Ends, at_rest, position_channels
+from handrail.planning.boundary import BoundaryConditions, at_rest, position_channels
 from handrail.planning.plan import Plan
+from handrail.planning.realization import PREDICTED
 from handrail.problem import Problem
 from handrail.sampling.loop import Steer
 from handrail.sampling.model import sample
@@ -25,16 +26,23 @@ from handrail.trajectory import Trajectory
 
 AT_ONCE = (32, 512)
 """The most paths in one call of the network, on a CPU and on a GPU."""
-PREDICTED = "It covers only the model's prediction: no dynamics tie these states to the actions."
+
+
+class Draw(NamedTuple):
+    """Some samples to draw."""
+
+    known: Tensor
+    """(sample, horizon, channel), in the model's units: the values of the pinned entries."""
+    steps: int | None
+    steer: Steer | None = None
 
 
 @dataclass
-class Drawing:
+class Sampler:
     """A model, how it is sampled, and one stream of noise."""
 
     model: Model
     seed: int
-    steps: int | None
     sampler: str | None
     watch: Callable[[Tensor], None] | None
 
@@ -42,32 +50,48 @@ class Drawing:
     def _generator(self) -> torch.Generator:
         return torch.Generator(self.model.pinned.device).manual_seed(self.seed % 2**63)
 
-    def paths(self, pairs: Array) -> Array:
-        """The positions (path, row, axis) of unguided samples between `pairs` (path, 2, axis) of places."""
-        model = self.model
-        drawn = [self._draw(known) for known in at_rest(model, pairs).split(AT_ONCE[not model.pinned.is_cpu])]
-        columns = [model.config.channels.index(axis) for axis in position_channels(model)]
-        paths = model.normalizer.physical(to_numpy(joined(drawn, 0)))[..., columns]
-        if not np.isfinite(paths).all():
-            raise InputError("the model gives NaN")
-        return paths
+    def rows(self, draws: Sequence[Draw]) -> list[Array]:
+        """The physical rows (sample, row, channel) of each. Those that nothing steers share the network's calls."""
+        found: dict[int, Array] = {}
+        for (steps, steer), run in _grouped(draws).items():
+            known = torch.cat([draws[index].known for index in run])
+            parts = known.split(len(known) if steer else AT_ONCE[not known.is_cpu])
+            rows = self.model.normalizer.physical(to_numpy(joined([self._draw(own, steer, steps) for own in parts], 0)))
+            if not np.isfinite(rows).all():
+                raise InputError("the model gives NaN")
+            found |= zip(run, np.split(rows, np.cumsum([len(draws[index].known) for index in run])[:-1]), strict=True)
+        return [found[index] for index in range(len(draws))]
 
-    def plans(self, scenes: Sequence[Scene], method: Method, start: Any, now: float) -> Iterator[Plan]:
+    def paths(self, pairs: Array, steps: int | None) -> Array:
+        """The places (path, row, axis) of unguided samples between `pairs` (path, 2, axis) of places."""
+        columns = [self.model.config.channels.index(axis) for axis in position_channels(self.model)]
+        return self.rows([Draw(at_rest(self.model, pairs), steps)])[0][..., columns]
+
+    def plans(
+        self,
+        scenes: Sequence[Scene],
+        method: Method,
+        start: Any,
+        now: float,
+        steps: int | None,
+        exploring: bool = False,
+    ) -> Iterator[Plan]:
         """A checked sample for each scene, from one batch. Neighbours that are the same scene are steered together."""
         model, config = self.model, self.model.config
         space = Space(config.channels, model.normalizer, pinned=model.pinned, dt=config.dt, start_time=now)
         runs = [list(run) for _, run in groupby(scenes, id)]
         rows = [slice(*pair) for pair in pairwise(accumulate(map(len, runs), initial=0))]
         problems = [Problem(run[0], space) for run in runs]
-        ends = [Ends(model, run[0].start if start is None else start, run[0].goal) for run in runs]
+        ends = [BoundaryConditions(model, run[0].start if start is None else start, run[0].goal) for run in runs]
 
         def steer(step: Step) -> Tensor:
+            step = replace(step, exploring=exploring)
             return joined(
                 [method.step(step.part(own), problem) for own, problem in zip(rows, problems, strict=True)], 0
             )
 
         known = [end.known().expand(len(run), -1, -1) for end, run in zip(ends, runs, strict=True)]
-        drawn = self._draw(torch.cat(known), steer)
+        drawn = self._draw(torch.cat(known), steer if exploring or not method.candidates else None, steps)
         acts = config.pinned_channels and set(config.pinned_channels) < set(config.channels)
         for problem, end, own in zip(problems, ends, rows, strict=True):
             if (refusal := end.hopeless(problem.checker, now)) is not None:
@@ -80,7 +104,7 @@ class Drawing:
                 report = problem.checker(motion, times, exact=False) or problem.checker(motion, times)  # the worst one
                 yield Plan(Trajectory(motion, config.channels, times) if usable else None, report)
 
-    def _draw(self, known: Tensor, steer: Steer | None = None) -> Tensor:
+    def _draw(self, known: Tensor, steer: Steer | None, steps: int | None) -> Tensor:
         watch = self.watch
 
         def watched(step: Step) -> Tensor:
@@ -89,4 +113,11 @@ class Drawing:
                 watch(self.model.normalizer.physical(result))
             return result
 
-        return sample(self.model, known, self._generator, watched if watch else steer, self.steps, self.sampler)
+        return sample(self.model, known, self._generator, watched if watch else steer, steps, self.sampler)
+
+
+def _grouped(draws: Sequence[Draw]) -> dict[tuple[int | None, Steer | None], list[int]]:
+    groups: dict[tuple[int | None, Steer | None], list[int]] = {}
+    for index, draw in enumerate(draws):
+        groups.setdefault((draw.steps, draw.steer), []).append(index)
+    return groups

@@ -34,7 +34,7 @@ def at_rest(model: Model, pairs: Array) -> Tensor:
     return torch.from_numpy(values).to(model.pinned.device)
 
 
-class Ends:
+class BoundaryConditions:
     """Each end is a position, at rest, or a value for every pinned channel."""
 
     def __init__(self, model: Model, start: Any, goal: Any) -> None:
@@ -77,16 +77,20 @@ class Ends:
         """`states` with the ends exactly as they were given."""
         return torch.where(self.model.pinned.cpu(), self._physical(), states)
 
+    @property
+    def velocity(self) -> Array:
+        """At the start, along each axis."""
+        channels = self.model.config.channels
+        return np.array(
+            [self.rows[0][channels.index(f"v{axis}")] if f"v{axis}" in channels else 0.0 for axis in self.axes]
+        )
+
     def route(self) -> tuple[Array, Array, Array, Array]:
         """The start, its velocity, the goal, and the least and greatest position that the model knows."""
         start, goal = self.rows.values()
-        channels = self.model.config.channels
-        velocity = np.array(
-            [start[channels.index(f"v{axis}")] if f"v{axis}" in channels else 0.0 for axis in self.axes]
-        )
         if np.delete(goal, self.columns).any():
-            raise InputError("path ends at rest: give the goal as a position")
-        return start[self.columns], velocity, goal[self.columns], self.limits[:, self.columns]
+            raise InputError("the plan ends at rest: give the goal as a position")
+        return start[self.columns], self.velocity, goal[self.columns], self.limits[:, self.columns]
 
     @np.errstate(all="ignore")
     def hopeless(self, checker: Checker, now: float) -> Report | None:

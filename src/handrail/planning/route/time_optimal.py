@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpbsv
 
 from handrail.arrays import Array
-from handrail.planning.curve import Curve, differences
+from handrail.planning.route.curve import Curve, differences
 
 STEPS = 2
 """The Newton steps after each look at the constraints."""
@@ -19,7 +19,7 @@ STIFFNESS = 3e3
 SMOOTHING = 0.1
 
 
-class Fastest:
+class TimeOptimalSolver:
     """Improves `curve` in place. It never becomes shorter than `earliest` seconds."""
 
     def __init__(self, curve: Curve, earliest: float = 0.0) -> None:

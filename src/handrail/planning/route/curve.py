@@ -9,14 +9,14 @@ from functools import cache
 import numpy as np
 
 from handrail.arrays import Array
-from handrail.planning.course import Course
 from handrail.planning.layer import Layer
+from handrail.planning.route.problem import RouteProblem
 
 SPAN = 2.6
 """The length of a span."""
-ROOM = 0.3
+TARGET_CLEARANCE = 0.3
 """The clearance aimed at, and twice that from moving constraints."""
-LEASH = 1.0
+CORRIDOR = 1.0
 """How far the curve may leave the route when the scene has no map."""
 EFFORT = 0.98
 """The share of the speed and acceleration limits that is used."""
@@ -51,16 +51,18 @@ class Curve:
     Args:
         velocity: at the start.
         now: the time at the start.
-        looks: the points of each span at which the constraints are looked at.
+        collocation_points: the points of each span at which the constraints are looked at.
     """
 
-    def __init__(self, course: Course, guess: Array, duration: float, velocity: Array, now: float, looks: int) -> None:
-        self.course, self.cell, self.now, self.origin = course, course.cell, now, guess[0]
-        self.unit = self.cell / course.speed
-        self.velocity, self.push = velocity / course.speed, course.acceleration * self.unit**2 / self.cell
+    def __init__(
+        self, problem: RouteProblem, guess: Array, duration: float, velocity: Array, now: float, collocation_points: int
+    ) -> None:
+        self.problem, self.cell, self.now, self.origin = problem, problem.cell, now, guess[0]
+        self.unit = self.cell / problem.speed
+        self.velocity, self.push = velocity / problem.speed, problem.acceleration * self.unit**2 / self.cell
         route = (guess - self.origin) / self.cell
         length = float(np.linalg.norm(route[1:] - route[:-1], axis=1).sum())
-        self.spans = spans = int(max(length, 0.7 * duration / self.unit if course.timed else 0) / SPAN) + 5
+        self.spans = spans = int(max(length, 0.7 * duration / self.unit if problem.timed else 0) / SPAN) + 5
         self.axes = axes = guess.shape[1]
         self.tau = duration / self.unit / spans
         at = (np.arange(spans + 2) - 0.5) / spans * (len(route) - 1)
@@ -69,14 +71,16 @@ class Curve:
         self.points[2:-2] = (self.points[1:-3] + 2 * self.points[2:-2] + self.points[3:-1]) / 4
         self.move(0.0, 0.0)
         self.variables = np.arange(spans)[:, None] * axes + np.arange(3 * axes)
-        shares = (np.arange(looks) + 0.5) / looks
+        shares = (np.arange(collocation_points) + 0.5) / collocation_points
         self._phase = (np.arange(spans)[:, None] + shares).ravel()
-        self._room = ROOM * np.minimum(1, np.minimum(self._phase, spans - self._phase) ** 2 / 4)[:, None]
+        self._clearance = (
+            TARGET_CLEARANCE * np.minimum(1, np.minimum(self._phase, spans - self._phase) ** 2 / 4)[:, None]
+        )
         self._weights = weights(shares)
         self._spread = _spread(self._weights[:, 0], axes)
         self._order = np.repeat([1, 2, 1, 2], axes)
         self._limits = np.concatenate([*differences(axes), *-differences(axes)]) * (2 * self._order[:, None] - 1)
-        self._leash = None if course.mapped else self._across(self.points.copy())
+        self._corridor = None if problem.mapped else self._across(self.points.copy())
 
     def move(self, step: Array | float, change: float) -> None:
         """Move the control points and `tau`. The first two points keep the start and its velocity."""
@@ -86,14 +90,14 @@ class Curve:
 
     def rows(self) -> Rows:
         """Every row, linearised at the curve as it is."""
-        course, axes, own = self.course, self.axes, self.points.ravel()[self.variables]
+        problem, axes, own = self.problem, self.axes, self.points.ravel()[self.variables]
         jets = (self._weights.reshape(-1, 3) @ own.reshape(-1, 3, axes)).reshape(-1, 3, axes)
         places, times = jets[:, 0] * self.cell + self.origin, self.now + self._phase * (self.tau * self.unit)
         parts = [self._effort(own)]
-        parts += [self._clearances(course.still, places, None)] if course.still else []
-        parts += [self._clearances(course.moving, places, times)] if course.moving else []
-        parts += [self._kinetic(jets, times)] if course.kinetic else []
-        parts += [self._leashed(own, *self._leash)] if self._leash else []
+        parts += [self._clearances(problem.still, places, None)] if problem.still else []
+        parts += [self._clearances(problem.moving, places, times)] if problem.moving else []
+        parts += [self._kinetic(jets, times)] if problem.kinetic else []
+        parts += [self._in_corridor(own, *self._corridor)] if self._corridor else []
         gradients = np.concatenate([gradient.reshape(self.spans, -1, 3 * axes + 1) for _, gradient in parts], 1)
         if self.velocity.any():
             gradients[0, :, -1] += (gradients[0, :, axes : 2 * axes] - gradients[0, :, :axes]) @ self.velocity / 2
@@ -112,16 +116,16 @@ class Curve:
         gradient = normals.reshape(self.spans, len(self._spread), -1, self.axes) @ self._spread
         if times is not None:
             gradient[..., -1] = (drift * self._phase[:, None] * (1e3 / self.cell)).reshape(gradient.shape[:-1])
-        return np.minimum(margins / self.cell - self._room * (1 if times is None else 2), FAR), gradient
+        return np.minimum(margins / self.cell - self._clearance * (1 if times is None else 2), FAR), gradient
 
     def _kinetic(self, jets: Array, times: Array) -> Rows:
         """Rows on velocities, accelerations and actions, scaled to the move of a control point that cures them."""
-        course = self.course
+        problem = self.problem
         units = self.cell / (self.tau * self.unit) ** np.arange(3.0)[:, None]
         physical = jets * units
         physical[:, 0] += self.origin
-        margins, normals = course.kinetic.problem.linearize(course.states(physical.reshape(len(jets), -1)), times)
-        pull = (course.kinetic.problem.spread(normals) @ course.gain).reshape(*margins.shape, 3, self.axes) * units
+        margins, normals = problem.kinetic.problem.linearize(problem.states(physical.reshape(len(jets), -1)), times)
+        pull = (problem.kinetic.problem.spread(normals) @ problem.gain).reshape(*margins.shape, 3, self.axes) * units
         every = np.tile(self._weights, (self.spans, 1, 1))
         gradient = np.einsum("pdc,peda->peca", every, pull).reshape(*margins.shape, -1)
         by_tau = -np.einsum("peda,pda,d->pe", pull, jets, np.arange(3.0)) / self.tau
@@ -130,15 +134,15 @@ class Curve:
         return np.minimum((margins - spare) / steep, FAR), np.dstack([gradient, by_tau]) / steep[..., None]
 
     def _across(self, route: Array) -> tuple[Array, Array, Array]:
-        """The route's points and, for each, soft rows that keep the middle of a span within `LEASH` across it."""
+        """The route's points and, for each, soft rows that keep the middle of a span within `CORRIDOR` across it."""
         along = route[2:] - route[:-2]
         along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-9)
         across = np.eye(self.axes) - along[:, None] * along[..., None]
         across = 0.1 * np.concatenate([across, -across], 1)
         gradient = across @ _spread(weights(np.array([0.5]))[:, 0], self.axes)[0]
-        return route[1:-1], 0.1 * LEASH - (across @ route[1:-1, :, None])[..., 0], gradient
+        return route[1:-1], 0.1 * CORRIDOR - (across @ route[1:-1, :, None])[..., 0], gradient
 
-    def _leashed(self, own: Array, route: Array, offsets: Array, gradients: Array) -> Rows:
+    def _in_corridor(self, own: Array, route: Array, offsets: Array, gradients: Array) -> Rows:
         nearest = (np.square(route).sum(1) - 2 * self.points[1:-1] @ route.T).argmin(1)
         gradient = gradients[nearest]
         return offsets[nearest] + (gradient[..., :-1] @ own[..., None])[..., 0], gradient
@@ -149,7 +153,7 @@ class Curve:
         if not self.velocity.any():
             speed, push = (np.abs(np.diff(self.points, order, axis=0)).max() for order in (1, 2))
             tau = max(tau, speed, np.sqrt(push / self.push))
-        step = self.course.dt / self.unit / tau
+        step = self.problem.dt / self.unit / tau
         at = np.minimum(np.arange(int(self.spans / step) + 3) * step, self.spans)
         span = np.minimum(at.astype(int), self.spans - 1)
         own = self.points[span[:, None] + np.arange(3)]

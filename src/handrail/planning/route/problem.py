@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from handrail.arrays import Array
 from handrail.channels import TIME
-from handrail.checking import Checker, Report
 from handrail.constraints import Constraint, Grid
 from handrail.drive import Drive
 from handrail.planning.layer import Layer
+from handrail.planning.point_motion import PointMotion
 from handrail.scene import Scene
-from handrail.trajectory import Trajectory
 
 
-class Course:
+class RouteProblem(PointMotion):
     """Everything that the search for a route needs of a scene and a robot.
 
     A point's *jet* is its position, velocity and acceleration, side by side. Each of the model's channels is an
@@ -30,11 +28,8 @@ class Course:
     def __init__(
         self, scene: Scene, channels: Sequence[str], axes: Sequence[str], dt: float, drive: Drive | None
     ) -> None:
-        self.channels, self.axes, self.drive = tuple(channels), tuple(axes), drive
-        self.dt = drive.dt if drive else dt
-        self.checker = Checker.of(scene, channels, timed=True)
+        super().__init__(scene, channels, axes, dt, drive)
         sources = self.checker.binding.sources
-        self.timed = any(own.part.timed and not own.part.order for own in sources)
         self.mapped = any(isinstance(own.part, Grid) and not own.part.timed for own in sources)
         """Whether the scene has a map. Without one, only the model knows where the walls are."""
         derived = [f"{channel}{mark}" for mark in ("'", "''") for channel in channels]
@@ -54,8 +49,7 @@ class Course:
     @staticmethod
     def fits(channels: Sequence[str], axes: Sequence[str], drive: Drive | None) -> bool:
         """Whether every channel follows from a curve in two or three dimensions."""
-        known = {*axes, *(f"v{axis}" for axis in axes), *(drive.actions if drive else ())}
-        return len(axes) in (2, 3) and set(channels) <= known
+        return len(axes) in (2, 3) and PointMotion.fits(channels, axes, drive)
 
     def learn_limits(self, paths: Array, now: float) -> None:
         """Settle `speed`, `acceleration` and `cell`, given some of the model's paths (path, row, axis).
@@ -85,54 +79,9 @@ class Course:
     def gain(self) -> Array:
         """How the channels, and then their first and second derivatives, change with the jet."""
         count = len(self.axes)
-        own = (self._values(np.eye(3 * count)) - self._values(np.zeros(3 * count))).T
+        own = (self.values(np.eye(3 * count)) - self.values(np.zeros(3 * count))).T
         return np.vstack([np.pad(own, ((0, 0), (order * count, 0)))[:, : 3 * count] for order in range(3)])
 
     def states(self, jets: Array) -> Array:
         """What the kinetic layer reads at `jets` (point, 3 * axes)."""
-        return jets @ self.gain.T + np.pad(self._values(0 * jets[0]), (0, 2 * len(self.channels)))
-
-    def _values(self, jets: Array, applied: Array | None = None) -> Array:
-        position, velocity, acceleration = np.split(jets, 3, -1)
-        names = [*self.axes, *(f"v{axis}" for axis in self.axes), *(self.drive.actions if self.drive else ())]
-        actions = [self.drive.inverse(velocity, acceleration) if applied is None else applied] if self.drive else []
-        return np.concatenate([position, velocity, *actions], -1)[..., [names.index(name) for name in self.channels]]
-
-    def waited(self, places: Array, seconds: float) -> Array:
-        """Among moving constraints, `places` and then the last of them again, until so many seconds are up."""
-        more = math.ceil(seconds / self.dt - 1e-9) + 1 - len(places)
-        return np.pad(places, ((0, more), (0, 0)), mode="edge") if self.timed and more > 0 else places
-
-    def carried(self, place: Array, velocity: Array) -> Array:
-        """The velocity that the next step starts from. Above its top speed, a drive may clip it."""
-        if self.drive is None or np.abs(velocity).max() <= self.drive.speed:
-            return velocity
-        state = torch.from_numpy(np.concatenate([place, velocity]))
-        for _ in range(5):  # towards the velocity that one step keeps
-            action = torch.from_numpy(self.drive.inverse(velocity, 0 * velocity))
-            velocity = self.drive.rollout(state, action[None, None])[0, 0, len(place) :].numpy()
-        return velocity
-
-    def realise(self, places: Array, velocity: Array, start_time: float) -> tuple[Trajectory, Report]:
-        """The rows that follow `places`, one for each `dt` and ending at rest, and the verdict on them.
-
-        With a drive, the rows are its rollout of the actions, so the verdict is on what the actions do.
-        """
-        velocities = np.vstack([self.carried(places[0], velocity), np.diff(places, axis=0) / self.dt])
-        accelerations = np.vstack([np.diff(velocities, axis=0) / self.dt, 0 * velocity])
-        actions = None
-        if self.drive:
-            actions = self.drive.inverse(velocities, accelerations)
-            first = np.concatenate([places[0], velocity])
-            rolled = self.drive.rollout(torch.from_numpy(first), torch.from_numpy(actions[None, :-1]))[0].numpy()
-            places, velocities = np.split(np.vstack([first, rolled]), 2, 1)
-            velocities[np.abs(velocities) < 1e-12 * self.drive.speed] = 0  # at rest, but for rounding
-            accelerations[:-1] = np.diff(velocities, axis=0) / self.dt
-            within = np.abs(velocities).max(1, keepdims=True) <= self.drive.speed  # there `inverse` undoes any clipping
-            actions = np.where(within, self.drive.inverse(velocities, accelerations), actions)
-        rows = torch.from_numpy(self._values(np.hstack([places, velocities, accelerations]), actions))
-        times = torch.from_numpy(start_time + np.arange(len(rows)) * self.dt)
-        report = self.checker(rows, times, exact=False)
-        if report.safe and self.drive and np.abs(velocities[-1]).max() > 1e-3 * self.drive.speed:
-            report = Report(False, math.nan, reason="the robot cannot follow the motion to rest", notes=report.notes)
-        return Trajectory(rows, self.channels, times), report
+        return jets @ self.gain.T + np.pad(self.values(0 * jets[0]), (0, 2 * len(self.channels)))

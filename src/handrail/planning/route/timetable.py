@@ -3,7 +3,7 @@
 import numpy as np
 
 from handrail.arrays import Array
-from handrail.planning.roadmap import Roadmap
+from handrail.planning.route.roadmap import Roadmap
 
 CHUNK = 16
 """The time steps whose margins are computed at once."""
@@ -12,7 +12,7 @@ MAX_STEPS = 2_000
 
 def timetable(roadmap: Roadmap, start: Array, goal: Array, now: float, until: float, tick: float) -> Array | None:
     """A place for each `tick` from `now`, at most a cell apart, after which the goal is free up to `until`."""
-    moving, cell = roadmap.course.moving, roadmap.cell
+    moving, cell = roadmap.problem.moving, roadmap.cell
     neighbours, costs, clear = roadmap.edges()
     source, target = roadmap.nearest(start), roadmap.nearest(goal)
     nodes = np.flatnonzero(roadmap.margin > 0)
@@ -32,10 +32,10 @@ def timetable(roadmap: Roadmap, start: Array, goal: Array, now: float, until: fl
         if (step - 1) % CHUNK == 0:
             times = now + tick * (step + np.arange(CHUNK, dtype=float)).repeat(len(rows))
             room = moving.margin(np.tile(roadmap.places[nodes], (CHUNK, 1)), times).reshape(CHUNK, -1) / cell
-            tolls = np.where(room > 0, 1 + 20 * np.clip(1 - room / 2, 0, 1) ** 2, np.inf)
+            node_costs = np.where(room > 0, 1 + 20 * np.clip(1 - room / 2, 0, 1) ** 2, np.inf)
         offers = cost[origins] + fares
         choice = offers.argmin(1)
-        cost = offers[rows, choice] + tolls[(step - 1) % CHUNK]
+        cost = offers[rows, choice] + node_costs[(step - 1) % CHUNK]
         came_from.append(choice.astype(np.int8))
         if step >= earliest and cost[index[target]] < best:
             best, arrival = cost[index[target]], step
