@@ -139,7 +139,7 @@ def test_the_bench_tunes_rivals_and_stores_its_tables(tmp_path, capsys):
     options = ["--episodes", "1", "--methods", "none", "apf-ungated", "--workers", "1", "--out", str(tmp_path)]
     assert main(["bench", "arm", *options]) == 0
     assert len(json.loads((tmp_path / "arm-sweep.json").read_text())["rows"]) == 5
-    assert json.loads((tmp_path / "arm-static.json").read_text())["rows"][0]["collided"] == "100%"
+    assert json.loads((tmp_path / "arm-static.json").read_text())["rows"][0]["collided"] == 1
     assert "No obstacles" in capsys.readouterr().out
 
 

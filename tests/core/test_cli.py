@@ -149,9 +149,9 @@ def table(path):
 def test_bench_maze(here):
     assert main(["bench", "maze", "--seeds", "2", "--methods", "ros-cf", "path", "--workers", "1", "--out", "out"]) == 0
     ros, path = table(here / "out/maze.json")
-    assert ros["Score"].endswith("(1.536)")
-    assert float(ros["S-spec"].split()[0]) >= 0
-    assert (path["Crosses"], table(here / "out/maze-walls.json")[0]["Enters"]) == ("0%", "0%")
+    assert ros["Score published"] == 1.536
+    assert ros["S-spec"] >= 0
+    assert (path["Crosses"], table(here / "out/maze-walls.json")[0]["Enters"]) == (0, 0)
 
 
 def test_bench_scenes_runs_every_method_on_a_flow(here):
@@ -159,7 +159,7 @@ def test_bench_scenes_runs_every_method_on_a_flow(here):
     assert main(["bench", "scenes", *arguments.split()]) == 0
     rows = table(here / "out/scenes.json")
     assert [row["Method"] for row in rows] == list(METHODS)
-    assert rows[0]["Nudge solved"] == "100%"
+    assert rows[0]["Nudge solved"] == 1
 
 
 def test_bench_speed(here, monkeypatch):
@@ -168,8 +168,8 @@ def test_bench_speed(here, monkeypatch):
     assert main(["bench", "speed", "--quick", "--only", *tables, "--out", "out"]) == 0
     assert any("ros-cf plan" in str(row.get("Ratio")) for row in table(here / "out/speed-planner.json"))
     assert all(row["DAQP / QP"] > 0 for row in table(here / "out/speed-barrier.json"))
-    assert {row["corrected"] for row in table(here / "out/speed-chunks.json")} == {"100%"}
-    assert {row["Safe"] for row in table(here / "out/speed-plans.json")} == {"100%"}
+    assert {row["corrected"] for row in table(here / "out/speed-chunks.json")} == {1}
+    assert {row["Safe"] for row in table(here / "out/speed-plans.json")} == {1}
 
 
 def test_plan_does_not_overwrite_a_file_that_a_scene_reads(here, capsys):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jobs import square
 
-from handrail.bench.runner import run_jobs
+from handrail.jobs import run_jobs
 from handrail.tasks.maze.task import demonstration
 
 EPISODES = [{"task": "maze-umaze", "steps": 300, "seed": seed} for seed in range(4)]

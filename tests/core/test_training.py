@@ -86,7 +86,7 @@ def test_from_a_floor_plan_to_a_safe_plan_in_three_commands(tmp_path, monkeypatc
     summary = json.loads((tmp_path / "out/a.json").read_text())
     assert (summary["reached_goal"], summary["touched_wall"]) == (True, False)
     assert main(["bench", "map", "room.map", "--model=model", "--episodes=2", "--workers=1", "--out=out"]) == 0
-    assert json.loads((tmp_path / "out/map.json").read_text())["rows"][1]["Safe"] == "100%"
+    assert json.loads((tmp_path / "out/map.json").read_text())["rows"][1]["Safe"] == 1
     as_constraint = {"start": [0.5, 0.5], "goal": [4.5, 0.5], "constraint": [{"type": "map", "file": "room.map"}]}
     assert Planner("model").plan(Scene.from_dict(as_constraint)).safe
 

@@ -47,7 +47,7 @@ def test_the_benchmark_keeps_the_pusher_out_and_saves_a_video(tmp_path, monkeypa
         main(["bench", "pusht", "--episodes", "3", "--methods", "path", "--workers", "1", "--out", str(tmp_path)]) == 0
     )
     plain, guarded = json.loads((tmp_path / "pusht.json").read_text())["rows"]
-    assert plain["least clearance, px"] < 0 <= guarded["least clearance, px"] and guarded["enters a zone"] == "0%"
+    assert plain["least clearance, px"] < 0 <= guarded["least clearance, px"] and guarded["enters a zone"] == 0
     assert min(plain["coverage"], guarded["coverage"]) > 0.6
     assert Image.open(tmp_path / "pusht.gif").n_frames > 20
 

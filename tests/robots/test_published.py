@@ -1,10 +1,12 @@
 """A short run of the benchmark on published robots."""
 
+import json
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from handrail import cli
 from handrail.bench.robots import main
 from handrail.robots import self_collision
 
@@ -42,3 +44,9 @@ def test_the_benchmark_notices_pairs_that_are_dropped(file, monkeypatch):
     monkeypatch.setattr(self_collision, "_are_joined", lambda *_: True)
     monkeypatch.setattr(self_collision, "_carrier", lambda chain, *_: chain.mounts["torso"][0])
     assert main([file], poses=200)[0]["Missed"]
+
+
+@pytest.mark.parametrize("file", ["handrail"], indirect=True)
+def test_the_command_stores_its_table(file, tmp_path):
+    assert cli.main(["bench", "robots", str(file), "--poses", "20", "--out", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "robots.json").read_text())["rows"][0]["Poses"] == 20

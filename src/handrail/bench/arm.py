@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import Row, percent, show
+from handrail.bench.runner import Runner
 from handrail.methods import get_method
+from handrail.results.figures import share
+from handrail.results.table import Row
 from handrail.tasks.arm.episode import attempt, policy
 from handrail.tasks.arm.geometry import tips
 from handrail.tasks.arm.scenes import FASTEST, STATIC, draw
@@ -38,11 +39,11 @@ def run(options: Namespace) -> None:
         seeds = (options.seed * SEEDS + first + i // len(families) for i in range(scenes))
         common = {"method": method, "settings": settings, "model": options.model}
         jobs = [{"family": families[i % len(families)], "seed": seed, **common} for i, seed in enumerate(seeds)]
-        return run_bench(episode, jobs, options)
+        return Runner(options).map(episode, jobs)
 
     def table(name: str, title: str, rows: list[Row], notes: Sequence[str] = ()) -> None:
         if rows:
-            show(title, rows, notes, stored(options, f"arm-{name}"))
+            Runner(options).report(f"arm-{name}", title, rows, notes)
 
     tuned, sweep = {}, []
     for method in (method for method in methods if method in SWEEPS):
@@ -100,12 +101,12 @@ def _listed(settings: Settings) -> str:
 
 
 def _rates(results: Results) -> Row:
-    shares = {key: percent([result[key] for result in results]) for key in ("collided", "success")}
+    shares = {key: share([result[key] for result in results]) for key in ("collided", "success")}
     return {"scenes": len(results), **shares}
 
 
 def _by_family(results: Results) -> Row:
-    return {name: percent([result["success"] for result in results if result["family"] == name]) for name in STATIC}
+    return {name: share([result["success"] for result in results if result["family"] == name]) for name in STATIC}
 
 
 def _gate(static: dict[str, Results]) -> list[str]:
@@ -126,7 +127,7 @@ def _gate(static: dict[str, Results]) -> list[str]:
 def _chunks(results: Results) -> Row:
     outcomes = [outcome for result in results for outcome in result["outcomes"]]
     shares = {
-        name: percent([outcome == name for outcome in outcomes]) for name in ("passed", "corrected", "brake", "hold")
+        name: share([outcome == name for outcome in outcomes]) for name in ("passed", "corrected", "brake", "hold")
     }
     return {
         "chunks": len(outcomes),

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from handrail.bench.maze import draw_plans
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import percent, show
+from handrail.bench.runner import Runner
 from handrail.errors import InputError
 from handrail.registry import get_task
+from handrail.results.figures import share
 from handrail.scene import Scene
 from handrail.tasks.maze.judge import judge
 from handrail.tasks.maze.task import Maze
@@ -35,15 +35,15 @@ def run(options: Namespace) -> None:
     for method in options.methods or ("none", "path"):
         seeds = range(options.seed * 2**20, options.seed * 2**20 + options.episodes)
         jobs = [{"task": options.map, "model": options.model, "method": method, "seed": seed} for seed in seeds]
-        results = run_bench(episode, jobs, options)
+        results = Runner(options).map(episode, jobs)
         rows.append(
             {
                 "Method": method,
-                "Safe": percent([result["status"] == "safe" for result in results]),
-                "Executed clean, at the goal": percent([r.get("arrived") and not r["entered"] for r in results]),
+                "Safe": share([result["status"] == "safe" for result in results]),
+                "Executed clean, at the goal": share([r.get("arrived") and not r["entered"] for r in results]),
                 "Median s": median(result["seconds"] for result in results),
                 "Most candidates": max(result["candidates"] for result in results),
             }
         )
     notes = [f"Every method but path takes {STEPS} steps."]
-    show(f"{options.map}, {options.episodes} random starts and goals", rows, notes, stored(options, "map"))
+    Runner(options).report("map", f"{options.map}, {options.episodes} random starts and goals", rows, notes)

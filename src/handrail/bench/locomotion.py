@@ -10,9 +10,9 @@ import numpy as np
 
 from handrail import validate
 from handrail.bench.locomotion_jobs import LEARNED, episodes, published_timing, timing
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import Row, show
+from handrail.bench.runner import Runner
 from handrail.models.model import locate
+from handrail.results.table import Row
 from handrail.tasks.locomotion.pictures import film, plot_heights
 from handrail.tasks.locomotion.planner import Settings
 from handrail.tasks.locomotion.robots import ROBOTS
@@ -55,10 +55,10 @@ def run(options: Namespace) -> None:
     groups = [seeds[i : i + GROUP] for i in range(0, len(seeds), GROUP)]
     jobs = [{**setup, "row": name, "seeds": group, "steps": options.steps} for name in names for group in groups]
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
-    for job, done in zip(jobs, run_bench(episodes, jobs, options), strict=True):
+    for job, done in zip(jobs, Runner(options).map(episodes, jobs), strict=True):
         results[job["row"]] += done
     jobs = [{**setup, "row": name, "seed": seeds[0], "steps": min(TIMED_STEPS, options.steps)} for name in names]
-    times = dict(zip(names, run_bench(timing, jobs, options), strict=True))
+    times = dict(zip(names, Runner(options).map(timing, jobs), strict=True))
     notes = [
         "S-spec and C-spec: the least margin in metres over the plans' rows after the first. A plan of `path` is its "
         "rollout. The first row is the robot's own state, which no method can move.",
@@ -66,21 +66,17 @@ def run(options: Namespace) -> None:
         f"{settings.candidates} candidates, {settings.steps} steps, and the processor time of one robot on one thread.",
     ]
     if "ros-cf" in names and options.steps >= TIMED_STEPS:
-        (large,) = run_bench(published_timing, [{"task": task, "roofs": roofs}], options)
+        (large,) = Runner(options).map(published_timing, [{"task": task, "roofs": roofs}])
         notes.append(
             f"With Diffuser's networks and settings a step takes {large['seconds']:.1f} s here, "
             f"to which ros-cf adds {large['added']:.1%}."
         )
     title = f"{task}, {len(seeds)} episodes of {options.steps:,} steps, z <= {roofs[0]:g}, z + 0.1 vz <= {roofs[1]:g}"
     planned = [_planned(task, name, results[name], times[name]) for name in names]
-    show(f"{title}: the plans", planned, notes, stored(options, f"{task}-planned"))
+    Runner(options).report(f"{task}-planned", f"{title}: the plans", planned, notes)
     executed = [_executed(name, results[name]) for name in names]
-    show(
-        f"{title}: the robot",
-        executed,
-        _picture(options.out or Path(), task, results, roofs[0]),
-        stored(options, f"{task}-executed"),
-    )
+    notes = _picture(options.out or Path(), task, results, roofs[0])
+    Runner(options).report(f"{task}-executed", f"{title}: the robot", executed, notes, seeds)
 
 
 def _planned(task: str, name: str, results: list[dict[str, Any]], time: dict[str, float]) -> Row:

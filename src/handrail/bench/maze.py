@@ -2,16 +2,18 @@
 
 import math
 from argparse import Namespace
+from dataclasses import replace
 from statistics import mean, median
 from typing import Any
 
 import torch
 
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import Row, cell, percent, show
+from handrail.bench.runner import Runner
 from handrail.models.likelihood import variational_bound
 from handrail.planning import Plan
 from handrail.planning.planner import ROUTE_STEPS
+from handrail.results.figures import Figure, share
+from handrail.results.table import Row
 from handrail.scene import Scene
 from handrail.tasks.maze.ball import feed_forward_tracker, published_tracker
 from handrail.tasks.maze.judge import judge
@@ -88,13 +90,16 @@ def _row(method: str, results: list[dict[str, Any]], seconds: float) -> Row:
     figures = [
         *(min((result[name] for result in made), default=math.nan) for name in ("simple", "complex")),
         mean(result["score"] for result in results),
-        f"{seconds:.4f}",
+        seconds,
         mean([result.get("nll", math.nan) for result in made] or [math.nan]),
-        *(percent([result["tears"] >= k for result in made]) for k in (1, 2)),
+        *(share([result["tears"] >= k for result in made]) for k in (1, 2)),
     ]
-    theirs = dict(zip(COLUMNS, PUBLISHED.get(method, "").split(), strict=False))
+    theirs = dict(zip(COLUMNS, map(float, PUBLISHED.get(method, "").replace("%", "e-2").split()), strict=False))
     row = {
-        name: cell(value) + (f" ({theirs[name]})" if name in theirs else "")
+        name: replace(
+            value if isinstance(value, Figure) else Figure(value),
+            published=theirs.get(name, math.nan),
+        )
         for name, value in zip(COLUMNS, figures, strict=True)
     }
     return {"Method": method, **row, **_violations(results)}
@@ -103,8 +108,8 @@ def _row(method: str, results: list[dict[str, Any]], seconds: float) -> Row:
 def _violations(results: list[dict[str, Any]]) -> Row:
     made = [result for result in results if result["status"] != "refused"]
     return {
-        "Crosses": percent([result["crosses"] for result in made]),
-        "Enters": percent([result["entered"] for result in made]),
+        "Crosses": share([result["crosses"] for result in made]),
+        "Enters": share([result["entered"] for result in made]),
         "Longest step": max((result["longest"] for result in made), default=math.nan),
         "Refused": len(results) - len(made),
     }
@@ -117,16 +122,16 @@ def run(options: Namespace) -> None:
         firsts = range(0, options.episodes, BATCH)
         batches = [{"seed": options.seed * 2**20 + i, "count": min(BATCH, options.episodes - i)} for i in firsts]
         jobs = [{"model": options.model, "method": m, "walls": walls, **batch} for m in methods for batch in batches]
-        flat = [result for batch in run_bench(episodes, jobs, options) for result in batch]
+        flat = [result for batch in Runner(options).map(episodes, jobs) for result in batch]
         return [flat[i : i + options.episodes] for i in range(0, len(flat), options.episodes)]
 
     methods = options.methods or list(PUBLISHED)
     everything = results(methods, walls=False)
-    times = run_bench(step_time, [{"model": options.model, "method": method} for method in methods], options)
+    times = Runner(options).map(step_time, [{"model": options.model, "method": method} for method in methods])
     rows = [_row(*parts) for parts in zip(methods, everything, times, strict=True)]
-    show(f"Maze2D large, the published protocol, {options.episodes} seeds", rows, NOTES, stored(options, "maze"))
+    Runner(options).report("maze", f"Maze2D large, the published protocol, {options.episodes} seeds", rows, NOTES)
     if "path" in methods:
         (real,) = results(["path"], walls=True)
         row = {"Method": "path", "Score": mean(result["score"] for result in real), **_violations(real)}
         title = "The same scene with the walls checked, the real ball and the feed-forward tracker"
-        show(title, [row], ["Enters counts walls too. A refusal scores 0."], stored(options, "maze-walls"))
+        Runner(options).report("maze-walls", title, [row], ["Enters counts walls too. A refusal scores 0."])

@@ -16,7 +16,7 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.bench.mbm_peer import FORMS, Peer
-from handrail.bench.table import Row, show
+from handrail.bench.runner import Runner
 from handrail.binding import Binding
 from handrail.checking import Checker
 from handrail.constraints import Box
@@ -25,6 +25,7 @@ from handrail.io.moveit import read_moveit
 from handrail.io.reading import reading
 from handrail.optimize.repair import LONGEST_STEP, divisions, repair
 from handrail.optimize.retiming import between
+from handrail.results.table import Row
 from handrail.robots.chain import Points
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
@@ -68,7 +69,7 @@ def run(options: Namespace) -> None:
         "crowds": ("The median clear path among random boxes", lambda: crowds(clear[:CROWD_PATHS])),
     }
     for name, (title, rows) in tables.items():
-        show(title, rows(), store=options.out and options.out / f"mbm-{name}.json")
+        Runner(options).report(f"mbm-{name}", title, rows())
 
 
 def load(folder: Path, count: int | None = None) -> list[Case]:

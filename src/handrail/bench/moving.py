@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import percent, show
+from handrail.bench.runner import Runner
 from handrail.checking import check
 from handrail.constraints import Ball
 from handrail.planning.replanner import Replanner
+from handrail.results.figures import share
 from handrail.scene import Scene
 from handrail.tasks.maze.episode import drive
 from handrail.tasks.maze.layouts import DT
@@ -101,18 +101,18 @@ def run(options: Namespace) -> None:
             {"model": options.model, "seed": options.seed * 2**20 + i, "replan": replan}
             for i in range(options.episodes)
         ]
-        results = run_bench(episode, jobs, options)
+        results = Runner(options).map(episode, jobs)
         seconds = [value for result in results for value in result["seconds"]]
         rows.append(
             {
                 "path": name,
                 "Collisions while moving": sum(result["hit"] for result in results),
                 "Hit at rest": sum(result["resting"] for result in results),
-                "At the goal": percent([result["arrived"] for result in results]),
+                "At the goal": share([result["arrived"] for result in results]),
                 "Score": mean(result["score"] for result in results),
                 "Stops an episode": mean(float(result["stops"]) for result in results),
                 "Update, median s": median(seconds),
                 "p99 s": float(np.quantile(seconds, 0.99)),
             }
         )
-    show(f"Two moving obstacles, {options.episodes} episodes", rows, NOTES, stored(options, "moving"))
+    Runner(options).report("moving", f"Two moving obstacles, {options.episodes} episodes", rows, NOTES)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from handrail.bench.runner import run_bench, run_jobs, stored
-from handrail.bench.table import Row, percent, show
+from handrail.bench.runner import Runner
 from handrail.checking import check
+from handrail.jobs import run_jobs
 from handrail.plot.video import save_video
+from handrail.results.figures import share
+from handrail.results.table import Row
 from handrail.tasks.pusht import zones
 from handrail.tasks.pusht.runner import PolicyRunner
 from handrail.tasks.pusht.simulator import PUSHER, Episode, play
@@ -76,12 +78,12 @@ def run(options: Namespace) -> int:
     """Print the table, and save a video of the first episode in which the unguarded pusher enters a zone."""
     seeds = list(range(options.seed * 10**6, options.seed * 10**6 + options.episodes))
     jobs = [{"model": options.model, "seeds": seeds[i : i + BLOCK]} for i in range(0, len(seeds), BLOCK)]
-    placed = run_bench(survey, jobs, options)
+    placed = Runner(options).map(survey, jobs)
     jobs = [job | {"centers": own} for job, own in zip(jobs, placed, strict=True)]
     centers, results = [own for block in placed for own in block], {}
     for method in dict.fromkeys(["none", *(options.methods or ROWS)]):
         count = len(seeds) if method in ("none", "path") else options.rival_episodes or len(seeds)
-        blocks = run_bench(measure, [job | {"method": method} for job in jobs[: -(-count // BLOCK)]], options)
+        blocks = Runner(options).map(measure, [job | {"method": method} for job in jobs[: -(-count // BLOCK)]])
         results[method] = [result for block in blocks for result in block][:count]
     notes = [
         f"An episode has up to {zones.COUNT} zones, {np.mean([len(own) for own in centers]):.2f} on average.",
@@ -96,7 +98,7 @@ def run(options: Namespace) -> int:
             f"(mean CPU time at batch 1, over {min(TIMED, len(seeds))} episodes)."
         )
     rows = [_row(method, own, results["none"]) for method, own in results.items()]
-    show("Push-T with keep-out zones", rows, notes, stored(options, "pusht"))
+    Runner(options).report("pusht", "Push-T with keep-out zones", rows, notes)
     shown = next((i for i, result in enumerate(results["none"]) if result["entered"]), 0)
     runs = {method: own[shown]["states"] for method, own in list(results.items())[:4] if shown < len(own)}
     video = options.video or (options.out or Path()) / "pusht.gif"
@@ -112,11 +114,11 @@ def _row(method: str, results: list[dict[str, Any]], free: list[dict[str, Any]])
     return {
         "method": method,
         "episodes": len(results),
-        "enters a zone": percent([result["entered"] for result in results]),
+        "enters a zone": share([result["entered"] for result in results]),
         "least clearance, px": min(result["clearance"] for result in results),
         "coverage": coverage,
         "of no zones": f"{coverage / reference:.1%}" if reference else None,
-        "chunks corrected": percent([outcome == "corrected" for outcome, _ in chunks]),
-        "fallbacks": percent([outcome in ("brake", "hold") for outcome, _ in chunks]),
-        "unsafe": percent([not safe for _, safe in chunks]),
+        "chunks corrected": share([outcome == "corrected" for outcome, _ in chunks]),
+        "fallbacks": share([outcome in ("brake", "hold") for outcome, _ in chunks]),
+        "unsafe": share([not safe for _, safe in chunks]),
     }

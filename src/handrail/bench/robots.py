@@ -1,9 +1,6 @@
-"""Published robots in random poses, with Handrail's verdicts judged by MuJoCo, or by Pinocchio and coal.
+"""`handrail bench robots`: verdicts on robots in random poses, judged by MuJoCo, or by Pinocchio and coal."""
 
-`python -m handrail.bench.robots FILE...` prints the table.
-"""
-
-import sys
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,15 +11,16 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.bench.robot_peers import GRIPPER, MuJoCo, Peer, Pinocchio
-from handrail.bench.table import Row, show
+from handrail.bench.runner import Runner
 from handrail.binding import bind
 from handrail.checking import Checker, Report, check
 from handrail.constraints import Ball
+from handrail.results.table import Row
 from handrail.robots.files import kind_of, srdf_beside
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
 
-POSES = 1000
+POSES, SEED = 1000, 0
 ALARM = 0.002
 """An `unsafe` is a false alarm if the shapes are further apart than this, in metres."""
 GRAZE = 1e-5
@@ -41,6 +39,12 @@ NOTES = (
 )
 
 
+def run(options: Namespace) -> None:
+    """Print the table."""
+    rows = main(options.files, options.poses or POSES, options.packages)
+    Runner(options).report("robots", "Published robots", rows, NOTES, [SEED])
+
+
 def main(files: Sequence[str | Path], poses: int = POSES, packages: Path | None = None) -> list[Row]:
     """A row for each URDF, xacro or MJCF file. An SRDF among `files` belongs to the file before it."""
     paths = [Path(file) for file in files]
@@ -50,7 +54,7 @@ def main(files: Sequence[str | Path], poses: int = POSES, packages: Path | None 
 
 def measure(path: Path, poses: int = POSES, packages: Path | None = None, srdf: Path | None = None) -> Row:
     """The missed collisions and false alarms of one robot, and whether its homes are safe and its grippers close."""
-    robot, random = Robot.load(path, packages=packages, srdf=srdf), np.random.default_rng(0)
+    robot, random = Robot.load(path, packages=packages, srdf=srdf), np.random.default_rng(SEED)
     peer: Peer
     if kind_of(path) == "mjcf":
         peer = MuJoCo(path, set(robot.description.links) - {"world"})
@@ -158,7 +162,3 @@ def _geometric(scene: Scene, robot: Robot) -> Checker:
     """The checker without the joints' limits, which a random pose may break where they are coupled."""
     binding = bind(scene, robot.channels, False)
     return Checker(binding, binding.rules[:0])
-
-
-if __name__ == "__main__":
-    show("Published robots", main(sys.argv[1:]), NOTES)

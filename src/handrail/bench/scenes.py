@@ -6,10 +6,11 @@ from statistics import mean, median
 from typing import Any
 
 from handrail.bench.maze import draw_plans
-from handrail.bench.runner import run_bench, stored
-from handrail.bench.table import Row, percent, show
+from handrail.bench.runner import Runner
 from handrail.errors import InputError
 from handrail.methods import METHODS
+from handrail.results.figures import share
+from handrail.results.table import Row
 from handrail.scene import Scene
 from handrail.tasks.maze.judge import judge
 from handrail.tasks.maze.scenes import KINDS, Keys, random_scene
@@ -45,7 +46,7 @@ def _scenes(options: Namespace) -> list[Keys]:
     if options.scenes is None:
         count = options.episodes or 1000
         jobs = [{"seed": options.seed, "first": i, "count": min(100, count - i)} for i in range(0, count, 100)]
-        return [scene for batch in run_bench(fresh, jobs, options) for scene in batch]
+        return [scene for batch in Runner(options).map(fresh, jobs) for scene in batch]
     try:
         scenes = json.loads(options.scenes.read_bytes())
     except ValueError as error:
@@ -76,10 +77,10 @@ def _row(method: str, results: list[dict[str, Any]]) -> Row:
     return {
         "Method": method,
         "Scenes": len(results),
-        "Nudge solved": percent(solved["nudge"]),
-        "Detour solved": percent(solved["detour"]),
+        "Nudge solved": share(solved["nudge"]),
+        "Detour solved": share(solved["detour"]),
         "Score": mean([result["score"] for result in kinds["nudge"] + kinds["detour"]] or [0.0]),
-        "Sealed": percent([result["status"] != "safe" for result in kinds["sealed"]]),
+        "Sealed": share([result["status"] != "safe" for result in kinds["sealed"]]),
         "Slowest sealed, s": max((result["seconds"] for result in kinds["sealed"]), default=None),
         "Torn": sum(result["tears"] > 0 for result in safe),
         "Crosses": sum(result["crosses"] for result in safe),
@@ -98,7 +99,7 @@ def run(options: Namespace) -> None:
             {**shared, "scenes": own[i : i + BATCH], "seed": options.seed * 2**20 + i}
             for i in range(0, len(own), BATCH)
         ]
-        rows.append(_row(method, [result for batch in run_bench(episodes, jobs, options) for result in batch]))
+        rows.append(_row(method, [result for batch in Runner(options).map(episodes, jobs) for result in batch]))
     title = f"{options.scenes.name if options.scenes else 'Fresh scenes'}, model {options.model or 'maze-large'}"
     steps = f"Every method but path takes {options.steps} steps, and its plan is executed and scored even if unsafe."
-    show(title, rows, [*NOTES, steps], stored(options, "scenes"))
+    Runner(options).report("scenes", title, rows, [*NOTES, steps])

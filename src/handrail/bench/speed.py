@@ -9,10 +9,10 @@ from pkgutil import resolve_name
 
 import torch
 
-from handrail.bench.runner import stored
-from handrail.bench.table import Row, show
+from handrail.bench.runner import Runner
 from handrail.bench.timing import seconds
 from handrail.errors import InputError
+from handrail.results.table import Row
 
 TABLES = {
     "planner": ("The published maze scene", "speed_planner:rows"),
@@ -54,4 +54,4 @@ def run(options: Namespace) -> None:
                 raise
             print(f"\n{title}: left out, because {error}")
             continue
-        show(f"{title} (torch threads: {torch.get_num_threads()})", rows, store=stored(options, f"speed-{name}"))
+        Runner(options).report(f"speed-{name}", f"{title} (torch threads: {torch.get_num_threads()})", rows)

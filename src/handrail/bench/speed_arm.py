@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.errors import require
+from handrail.results.table import Row
 from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.episode import attempt
 from handrail.tasks.arm.geometry import Array, bare

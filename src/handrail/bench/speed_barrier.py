@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.constraints import Ball
 from handrail.methods import get_method
 from handrail.methods.base import Step
 from handrail.methods.qp import Status, solve
 from handrail.problem import Problem
+from handrail.results.table import Row
 from handrail.sampling.noise import Level, Transition
 from handrail.scene import Scene
 from handrail.space import Space

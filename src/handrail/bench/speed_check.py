@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
-from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.checking import check
 from handrail.constraints import Ball, Box
 from handrail.io.trajectories import write_trajectory
+from handrail.results.table import Row
 from handrail.scene import Scene
 from handrail.trajectory import Trajectory
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import cKDTree
 
-from handrail.bench.table import Row
 from handrail.bench.timing import once, seconds
 from handrail.clouds import Camera, Cloud, LiveCloud
 from handrail.constraints import Ball
+from handrail.results.table import Row
 from handrail.tasks.arm.body import robot
 from handrail.tasks.arm.cameras import EYES, NOISE, DepthCamera
 from handrail.tasks.arm.episode import BOUNDS

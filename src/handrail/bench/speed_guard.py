@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handrail.bench.table import Row, percent
 from handrail.bench.timing import seconds
 from handrail.constraints import Ball
 from handrail.hosts.attach import guard
+from handrail.results.figures import share
+from handrail.results.table import Row
 from handrail.scene import Scene
 
 CALLS, QUICK_CALLS = 10_000, 40
@@ -90,8 +91,8 @@ def _loop(case: str, network: Callable[..., Tensor], calls: int, **options: Any)
         "max, ms": float(own.max()),
         "unguarded, ms": float(unguarded),
         "added, ms": float(own.mean() - unguarded),
-        "corrected": percent(flags[:, 0].tolist()),
-        "fallbacks": percent(flags[:, 1].tolist()),
+        "corrected": share(flags[:, 0].tolist()),
+        "fallbacks": share(flags[:, 1].tolist()),
         "unsafe": int(flags[:, 2].sum()),
         "objects kept": int(objects),
         "memory grew, MB": float(megabytes),
@@ -107,8 +108,8 @@ def sizes(quick: bool) -> list[Row]:
         row: Row = {"Batch": batch, "Horizon": horizon, "Constraints": count}
         for name, height in (("clear", 1.0), ("blocked", 0.0)):
             ends = height + random.uniform(-0.5, 0.5, (2, batch, 1, 1)) * radius
-            share = np.linspace(0, 1, horizon)[:, None]
-            across, up = np.broadcast_arrays(1.8 * share - 0.9, ends[0] + share * (ends[1] - ends[0]))
+            along = np.linspace(0, 1, horizon)[:, None]
+            across, up = np.broadcast_arrays(1.8 * along - 0.9, ends[0] + along * (ends[1] - ends[0]))
             line = torch.from_numpy(np.dstack([across, up]))
             guarded, plain = (
                 guard(_towards, scene, ["x", "y"], prediction="flow", steps=STEPS, current=line[:, 0], tracking="exact")
@@ -117,7 +118,7 @@ def sizes(quick: bool) -> list[Row]:
             plain.guard.remove()
             own, unguarded = (seconds(_anew, sampler, line) for sampler in (guarded, plain))
             row[f"added if {name}, ms"] = 1e3 * (own - unguarded)
-        table.append(row | {"corrected": percent([report.outcome == "corrected" for report in guarded.guard.reports])})
+        table.append(row | {"corrected": share([report.outcome == "corrected" for report in guarded.guard.reports])})
     return table
 
 

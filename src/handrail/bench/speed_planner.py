@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from handrail.bench.speed_barrier import qp_of, qpth
-from handrail.bench.table import Row
 from handrail.bench.timing import seconds
 from handrail.methods import get_method
 from handrail.methods.base import Method, Step
 from handrail.planning import Planner
 from handrail.problem import Problem
+from handrail.results.table import Row
 from handrail.scene import Scene
 from handrail.tasks.maze.scenes import published
 

@@ -8,12 +8,13 @@ from time import perf_counter
 
 import numpy as np
 
-from handrail.bench.table import Row, percent
 from handrail.constraints import Ball, Box, Constraint
 from handrail.models.distributed import device
 from handrail.models.model import Model
 from handrail.planning import Planner
 from handrail.planning.batch import BLOCK
+from handrail.results.figures import share
+from handrail.results.table import Row
 from handrail.scene import Scene
 from handrail.tasks.maze.scenes import published, random_scene
 
@@ -48,7 +49,7 @@ def _row(name: str, planner: Planner, scenes: list[Scene], batch: int, pool: Exe
         plans = planner.plan_all(scenes, pool=pool)
     each = (perf_counter() - began) / len(plans)
     row: Row = {"Scenes": name, "Network on": device().type, "Batch": batch, "Processes": 1}
-    return row | {"ms a plan": 1e3 * each, "Plans a second": 1 / each, "Safe": percent(plans)}
+    return row | {"ms a plan": 1e3 * each, "Plans a second": 1 / each, "Safe": share(plans)}
 
 
 def _crowds(planner: Planner, sizes: tuple[tuple[int, int], ...]) -> Iterator[Row]:

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from handrail.bench.runner import discard
 from handrail.errors import InputError
 from handrail.io.datasets import stored_task
+from handrail.jobs import discard
 from handrail.models.checkpoint import settings
 from handrail.models.distributed import team
 from handrail.registry import TASKS, get_task

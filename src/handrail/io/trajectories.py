@@ -37,8 +37,13 @@ def write_trajectory(path: Path, trajectory: Trajectory, timed: bool) -> None:
         rows, names = np.column_stack([rows, to_numpy(trajectory.times)]), [*names, TIME]
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(f"'{name}" if name[0] in "=+-@" else name for name in names)  # or a spreadsheet would run it
+        writer.writerow(map(as_text, names))
         writer.writerows(rows.tolist())
+
+
+def as_text(cell: str) -> str:
+    """A cell of a CSV file, marked as text if a spreadsheet would otherwise run it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def read_trajectory(path: Path, wanted: Sequence[str]) -> Block:

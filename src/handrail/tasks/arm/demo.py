@@ -6,9 +6,9 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
-from handrail.bench.table import show
 from handrail.errors import require
 from handrail.plot.video import save_video
+from handrail.results.table import Table
 from handrail.tasks.arm.cameras import DepthCamera
 from handrail.tasks.arm.episode import Episode, attempt
 from handrail.tasks.arm.geometry import DT, tips
@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
     frames = (np.hstack([film[min(i, len(film) - 1)] for film in films]) for i in range(length))
     path = options.out / ("arm.mp4" if find_spec("imageio_ffmpeg") else "arm.gif")
     save_video(path, frames, 1 / DT)
-    show("Pick and place, past a wall that only depth cameras see", rows, [f"wrote {path}"])
+    print(Table("Pick and place, past a wall that only depth cameras see", rows, [f"wrote {path}"]))
 
 
 def _result(episode: Episode) -> str:

@@ -61,8 +61,8 @@ class Arm(Task):
         return outcome
 
     def collect(self, options: Namespace) -> None:
-        from handrail.bench.runner import run_jobs
         from handrail.io.datasets import write_demonstrations
+        from handrail.jobs import run_jobs
         from handrail.models.data import Demonstrations
 
         count = -(-(options.steps or 30 * BATCH * LENGTH) // LENGTH)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 
-from handrail.bench.runner import run_jobs
 from handrail.io.atomic import replacing
 from handrail.io.datasets import write_demonstrations
+from handrail.jobs import run_jobs
 from handrail.models.data import Demonstrations
 from handrail.tasks.locomotion.agent import read_agent
 from handrail.tasks.locomotion.gaits import Gaits, moves, practise

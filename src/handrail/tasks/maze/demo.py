@@ -5,11 +5,11 @@ from argparse import Namespace
 import numpy as np
 
 from handrail.arrays import to_numpy
-from handrail.bench.table import Row, show
 from handrail.errors import require
 from handrail.models.model import Model
 from handrail.planning import Planner
 from handrail.plot.maze import Panel, animate, draw
+from handrail.results.table import Row, Table
 from handrail.scene import Scene
 from handrail.tasks.maze.ball import feed_forward_tracker, published_tracker
 from handrail.tasks.maze.judge import judge
@@ -52,7 +52,7 @@ def run(options: Namespace) -> None:
     require("mujoco", "maze")
     model = Model.load("maze-large")
     rows, panels = zip(*(_try(model, method, options.seed) for method in METHODS), strict=True)
-    show("A maze planner meets two obstacles that it never saw", rows, NOTES)
+    print(Table("A maze planner meets two obstacles that it never saw", rows, NOTES))
     floor, picture, animation = (
         LAYOUTS["maze-large"].floor,
         options.out / "handrail-demo.png",

@@ -76,8 +76,8 @@ class Maze(Task):
         return outcome
 
     def collect(self, options: Namespace) -> None:
-        from handrail.bench.runner import run_jobs
         from handrail.io.datasets import write_demonstrations
+        from handrail.jobs import run_jobs
         from handrail.models.data import Demonstrations
 
         steps = options.steps or 1_000_000

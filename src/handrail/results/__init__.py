@@ -1,0 +1,1 @@
+"""Tables of measured figures: their intervals, their files and their plot."""
