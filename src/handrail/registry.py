@@ -15,6 +15,8 @@ TASKS = {
     "walker2d": "handrail.tasks.locomotion.task:Locomotion",
     "pusht": "handrail.tasks.pusht.task:PushT",
     "arm": "handrail.tasks.arm.task:Arm",
+    "avoiding": "handrail.tasks.avoiding.task:Avoiding",
+    "gates": "handrail.tasks.gates.task:Gates",
 }
 """The class of each task, which is called with the name."""
 MAP_SUFFIXES = (".yaml", ".yml", ".map")

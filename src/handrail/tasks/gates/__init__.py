@@ -1,0 +1,1 @@
+"""A drone flies slowly through one of three gates, and then a loop. No scene says so: only its model knows."""

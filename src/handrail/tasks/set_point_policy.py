@@ -1,0 +1,103 @@
+"""A small Diffusion Policy for a point: from the last set point, it denoises the next ones as offsets from that."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from handrail.arrays import Array
+from handrail.hosts.attach import guard
+from handrail.methods.base import Method
+from handrail.models.data import Demonstrations, Windows
+from handrail.models.model import Config, Model
+from handrail.models.training import Recipe, noised, train
+from handrail.sampling.noise import cosine_schedule
+from handrail.scene import Scene
+
+STEPS = 10
+"""The denoising steps for a chunk."""
+FREQUENCIES = (1.0, 2.0, 4.0, 8.0, 16.0)
+"""The network reads the sines and cosines of the set point at these, in radians over half the data's range."""
+RETURN = 12
+"""In training the set point is displaced, and the actions return to the demonstration within so many rows."""
+
+
+def features(places: Tensor, limits: Any) -> Tensor:
+    """What the network is told of `places` (batch, axis), in data that lie within `limits` (2, axis)."""
+    low, high = places.new_tensor(limits)
+    own = (places - (low + high) / 2) / ((high - low).max() / 2)
+    angles = (own[..., None] * places.new_tensor(FREQUENCIES)).flatten(1)
+    return torch.cat([2 * own, angles.sin(), angles.cos()], 1)
+
+
+def train_policy(
+    episodes: Sequence[Array], task: str, channels: Sequence[str], horizon: int, dt: float, jitter: float, options: Namespace
+) -> None:
+    """Train on `episodes` of set points (row, axis), given the options of `handrail train`.
+
+    Args:
+        jitter: the standard deviation of the displacement.
+    """
+    held = [np.pad(own, ((0, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
+    data = Demonstrations(np.vstack(held), np.cumsum([len(own) for own in held]), 0)
+    windows, limits = Windows(data, horizon + 1), [data.rows.min(0).tolist(), data.rows.max(0).tolist()]
+    every = windows.at(windows.starts)
+    extent = ((every - every[:, :1]).abs().amax((0, 1)) + 4 * jitter).tolist()
+    network = {"type": "mlp", "horizon": horizon, "width": 256, "blocks": 3, "embed": 128}
+    network["condition"] = len(channels) * (1 + 2 * len(FREQUENCIES))
+    config = Config(network, list(channels), [-own for own in extent], extent, horizon, dt, steps=100, task=task)
+    config.training = {"places": limits}
+    recipe = Recipe(options.steps or 20_000, options.batch or 192, ema=0.998, seed=options.seed)
+    fading = (1 - torch.arange(horizon + 1) / RETURN).clamp(min=0)[:, None]
+
+    def loss(model: Model, generator: torch.Generator) -> Tensor:
+        rows = windows.draw(recipe.batch, generator)
+        rows = rows + jitter * fading * torch.randn(rows[:, :1].shape, generator=generator)
+        clean, noisy, time = noised(model, rows[:, 1:] - rows[:, :1], generator)
+        error = model.network(noisy, time, features(rows[:, 0], limits).to(clean.device)) - clean
+        return error.square().mean() + horizon * error.diff(dim=1, prepend=0 * error[:, :1]).square().mean()
+
+    torch.manual_seed(options.seed)
+    train(Model(config), loss, recipe, options.out, options.resume)
+
+
+class SetPointPolicy:
+    """The policy behind a guard. It gives absolute set points.
+
+    Args:
+        method: None runs it unguarded.
+        rows: how many rows of each chunk are executed. The others are a look-ahead.
+        settings: further options of `handrail.guard`.
+    """
+
+    def __init__(self, model: Model, scene: Scene, method: str | Method | None, rows: int, seed: int, **settings: Any) -> None:
+        config, self.model, self.generator = model.config, model, torch.Generator().manual_seed(seed)
+        self.sampler = guard(
+            model.network,
+            scene,
+            config.channels,
+            method or "none",
+            prediction="sample",
+            alphas_cumprod=cosine_schedule(config.steps),
+            steps=STEPS,
+            eta=1.0,
+            normalizer=model.normalizer,
+            window=slice(0, rows),
+            actions="relative",
+            dt=config.dt,
+            **settings,
+        )
+        self.guard = self.sampler.guard
+        if method is None:
+            self.guard.remove()
+
+    @torch.inference_mode()
+    def __call__(self, set_point: Array, measured: Array) -> Array:
+        """The next set points (row, axis)."""
+        self.guard.current, self.guard.measured = set_point, measured
+        seen = features(torch.tensor(set_point[None], dtype=torch.float32), self.model.config.training["places"])
+        noise = torch.randn((1, *self.model.pinned.shape), generator=self.generator)
+        return set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy()
