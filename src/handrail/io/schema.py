@@ -13,6 +13,7 @@ from handrail.io.atomic import write_json
 from handrail.io.scene import FORMAT, ROBOTS, TYPES, parameters
 from handrail.robots.body import Disc
 from handrail.robots.files import BASES
+from handrail.robots.units import UNITS
 
 FILE = Path(__file__).parent.parent / "scene.schema.json"
 KINDS = {float: "number", int: "integer", bool: "boolean", str: "string", Path: "string"}
@@ -27,7 +28,8 @@ BY_NAME: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("on", "links", "allow"), NAMES),
     "keep": {"enum": ["in", "out"]},
     "base": {"enum": list(BASES)},
-    "args": {"type": "object"},
+    "units": {"enum": list(UNITS)},
+    **{key: {"type": "object"} for key in ("args", "readings")},
 }
 
 

@@ -39,6 +39,27 @@ def transform(position: ArrayLike = (0, 0, 0), rpy: ArrayLike | None = None) -> 
     return matrix
 
 
+@dataclass(frozen=True)
+class Motor:
+    """What LeRobot's calibration says of one motor."""
+
+    span: float
+    """The radians between the two ends of its recorded range."""
+    reversed: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a robot's own software gives one joint, as far as that has been stated. `robots.units` fills in the rest."""
+
+    name: str | None = None
+    unit: str | None = None
+    scale: float | None = None
+    sign: float | None = None
+    zero: float | None = None
+    motor: Motor | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Joint:
     """The child's frame is the parent's, times `origin`, times the motion along or about the unit `axis`."""
@@ -64,6 +85,7 @@ class Joint:
     """Whether it is part of a closed chain."""
     whole: str | None = None
     """The name of the joint with several degrees of freedom that it is one of."""
+    reading: Reading = Reading()
 
     @property
     def travel(self) -> Range:

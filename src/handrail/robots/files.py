@@ -22,6 +22,7 @@ from handrail.robots.packages import Packages
 from handrail.robots.robot import Robot
 from handrail.robots.spheres import TOLERANCE
 from handrail.robots.srdf import allowed_pairs
+from handrail.robots.units import with_units
 from handrail.robots.urdf import read_urdf
 from handrail.robots.xacro import expand as expand_macros
 from handrail.rotations import rotation
@@ -64,6 +65,9 @@ def read_robot(
     self_collision: bool = True,
     ignore: Any = (),
     held: Any = (),
+    units: str | None = None,
+    calibration: Path | None = None,
+    readings: Any = None,
 ) -> Robot:
     """The robot in a URDF, a xacro or an MJCF file. docs/robots.md describes each key."""
     if (urdf is None) == (mjcf is None):
@@ -106,7 +110,7 @@ def read_robot(
         if stray := [key for key in item if key not in HELD_KEYS]:
             raise unknown("key of held", stray[0], HELD_KEYS)
         robot = robot.holding(**{**item, "name": str(item.get("name", HELD))})
-    robot = robot.ignoring(ignore)
+    robot = with_units(robot.ignoring(ignore), units, calibration, readings)
     if not prefix:
         return robot
     return replace(robot, description=prefixed(robot.description, prefix), exempt=tuple(prefix + own for own in exempt))
