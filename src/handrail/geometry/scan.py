@@ -13,7 +13,7 @@ from handrail.geometry.clearance import (
 )
 from handrail.geometry.compiler import helper, inlined
 from handrail.geometry.interiors import is_inside, way_out
-from handrail.geometry.kinematics import Motion, displacement, frame, pull_back
+from handrail.geometry.kinematics import Motion, deviation, displacement, frame, pull_back
 from handrail.geometry.primitives import on_segment
 from handrail.geometry.tables import (
     DEEPEST,
@@ -153,9 +153,8 @@ def scan(
     padding += ROUNDING * (query.magnitude + group.magnitude) + HULL_ROUNDING * solid.extent + solid.girth
     a, b = _spine(world, work, pair, slot)
     (x, y, z), (c, d), (e, f), strayed = scale(step(a, b, 1.0), 0.5), (a, b), (a, b), slack
-    if (
-        group.track == NONE and slack - motion.strayed > WORTH * solid.girth
-    ):  # its chord bounds it better than its middle
+    wide = group.track == NONE and motion.strayed > motion.bent and world.links[group.root, 2] != 0
+    if wide or (group.track == NONE and slack - motion.strayed > WORTH * solid.girth):  # the chord beats the middle
         (c, d), (e, f), strayed = (
             _spine(world, work, pair, query.start),
             _spine(world, work, pair, query.end),
@@ -168,8 +167,14 @@ def scan(
         node = group.root + nodes[top]
         normal, offset = _plane_beside(boxes, node, a, b)
         at_middle = min(dot(normal, a), dot(normal, b)) - slack
-        at_ends = min(min(dot(normal, c), dot(normal, d)), min(dot(normal, e), dot(normal, f))) - strayed
-        bound = max(at_middle, at_ends) - offset - boxes[node, 6] - padding
+        at_start, at_end = min(dot(normal, c), dot(normal, d)), min(dot(normal, e), dot(normal, f))
+        offset += boxes[node, 6] + padding
+        bound = max(at_middle, min(at_start, at_end) - strayed) - offset
+        if wide and bound < need < min(at_start, at_end) - offset:  # widths reach less far along this one normal
+            curvature, first, last = deviation(
+                world.joints, solid, pair.base, work, query.start, slot, query.end, normal
+            )
+            bound = max(bound, min(at_start - first, at_end - last) - curvature / 8 - offset)
         if bound >= need:
             least = min(least, bound)
         elif links[node, 2]:

@@ -41,7 +41,7 @@ RUN_UP = 0.2
 class More(NamedTuple):
     """A search asks for so many further samples, and gets their rows (sample, row, channel)."""
 
-    count: int
+    samples: int
     steered: bool
 
 

@@ -146,7 +146,7 @@ class Planner:
         return [replace(plan, seconds=(time.perf_counter() - began) / len(plans), candidates=1) for plan in plans]
 
     def _best_samples(self, scenes: list[Scene], request: Request) -> list[Plan]:
-        """A sample for each scene or, where that is unsafe, the first safe or least unsafe of the method's candidates."""
+        """A sample for each scene or, where that is unsafe, the first safe or least unsafe further candidate."""
         plans, count = self.sample(scenes, request.seed, request.start, request.now), self.method.candidates
         sampler = Sampler(self.model_for(scenes[0]), request.seed + 2**40, self.sampler, self.watch)
         for index, scene in enumerate(scenes):

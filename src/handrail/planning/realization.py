@@ -152,13 +152,13 @@ class Driven(Realization):
         fixed = np.zeros(rows[2:].shape, bool)
         fixed[-2:] = True
         shifts = shifts_at(checker.binding, rows[0], self.columns)
-        attempt = problem.attempt(rows[2:])
-        attempt = (
-            attempt if attempt.passed else Corrector(problem, shifts, self.target / 2, fixed, spread=1.0)(rows[2:])
-        )
-        if attempt is None:
+        if problem.attempt(rows[2:]).passed:
+            commands = rows[2:]
+        elif attempt := Corrector(problem, shifts, self.target / 2, fixed, spread=1.0)(rows[2:]):
+            commands = attempt.commands
+        else:
             return None
-        points[2:] = attempt.commands[:, self.columns]
+        points[2:] = commands[:, self.columns]
         return (
             points
             if self.motion.timed or furthest_from(points, places, self.tolerance / 4)[0] <= self.tolerance

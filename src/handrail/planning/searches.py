@@ -153,7 +153,7 @@ class Searches:
 
         def draw(more: More) -> Draw:
             steer = (lambda step: self.method.step(replace(step, exploring=True), problem)) if more.steered else None
-            return Draw(known.expand(more.count, *pinned.shape), steps, steer)
+            return Draw(known.expand(more.samples, *pinned.shape), steps, steer)
 
         previous = None
         if request.previous is not None and isinstance(realize, Driven):

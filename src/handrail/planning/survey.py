@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 from handrail.arrays import Array
 from handrail.planning.consensus import Consensus, evenly
 
-ROUNDS, SAMPLES = int(__import__("os").environ.get("RO", 4)), 96
+ROUNDS, SAMPLES = 4, 96
 """The first round's ends are random. Later ones lie where earlier samples went, and only those rounds count."""
 APART = 0.25
 """The typical distance between a sample's ends, as a share of the model's range."""

@@ -34,7 +34,13 @@ def features(places: Tensor, limits: Any) -> Tensor:
 
 
 def train_policy(
-    episodes: Sequence[Array], task: str, channels: Sequence[str], horizon: int, dt: float, jitter: float, options: Namespace
+    episodes: Sequence[Array],
+    task: str,
+    channels: Sequence[str],
+    horizon: int,
+    dt: float,
+    jitter: float,
+    options: Namespace,
 ) -> None:
     """Train on `episodes` of set points (row, axis), given the options of `handrail train`.
 
@@ -73,7 +79,9 @@ class SetPointPolicy:
         settings: further options of `handrail.guard`.
     """
 
-    def __init__(self, model: Model, scene: Scene, method: str | Method | None, rows: int, seed: int, **settings: Any) -> None:
+    def __init__(
+        self, model: Model, scene: Scene, method: str | Method | None, rows: int, seed: int, **settings: Any
+    ) -> None:
         config, self.model, self.generator = model.config, model, torch.Generator().manual_seed(seed)
         self.sampler = guard(
             model.network,

@@ -46,7 +46,9 @@ class LinearArm(Dynamics):
         gains[:2] += np.eye(2) - gains.reshape(-1, 2, 2).sum(0)
         self._step = np.hstack([gains, np.eye(len(gains))[:, -2:], np.eye(len(gains))[:, :-6]])
         errors = [
-            self.rollout(torch.from_numpy(own[start]), torch.from_numpy(own[None, start + 1 : start + 25, 2:4]))[0].numpy()
+            self.rollout(torch.from_numpy(own[start]), torch.from_numpy(own[None, start + 1 : start + 25, 2:4]))[
+                0
+            ].numpy()
             - own[start + 1 : start + 25]
             for own in states
             for start in range(0, len(own) - 25, 8)

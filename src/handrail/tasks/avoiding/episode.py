@@ -34,7 +34,9 @@ def simulator() -> Any:
             world = import_module(ENVIRONMENT).ObstacleAvoidanceEnv(render=False)
             world.start()
     except ImportError as error:
-        raise InputError(f"the task avoiding needs D3IL's simulator on the path, with its libraries: {error}") from error
+        raise InputError(
+            f"the task avoiding needs D3IL's simulator on the path, with its libraries: {error}"
+        ) from error
     return world
 
 

@@ -37,7 +37,9 @@ class Gates(Task):
         random, count = np.random.default_rng(options.seed), -(-(options.steps or 2000 * ROWS) // ROWS)
         rows = np.vstack([flight(random) for _ in range(count)]).astype(np.float32)
         steps = np.diff(rows, axis=0, append=rows[-1:])
-        write_demonstrations(options.out, Demonstrations(np.hstack([steps, rows]), ROWS * np.arange(1, count + 1), 3), self.name)
+        write_demonstrations(
+            options.out, Demonstrations(np.hstack([steps, rows]), ROWS * np.arange(1, count + 1), 3), self.name
+        )
 
     def train(self, options: Namespace) -> None:
         from handrail.io.datasets import read_demonstrations
