@@ -20,6 +20,7 @@ TABLES = {
     "barrier": ("The barrier step", "speed_barrier:rows"),
     "check": ("The checker", "speed_check:rows"),
     "start": ("Start-up", "speed:start_up"),
+    "filter": ("The safety filter on a Panda", "speed_filter:rows"),
     "guard": ("The guard", "speed_guard:rows"),
     "chunks": ("Guarded chunks of other sizes", "speed_guard:sizes"),
     "clouds": ("Point clouds", "speed_clouds:rows"),

@@ -10,7 +10,7 @@ from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
 from handrail.registry import TASKS
 
-SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "guard", "chunks", "clouds", "arm")
+SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "filter", "guard", "chunks", "clouds", "arm")
 
 
 class Parser(argparse.ArgumentParser):
@@ -94,6 +94,12 @@ def _benchmarks(benches: Any) -> None:
     floor = benchmark(benches, "map", "bench.floor:run", "plans between random places of a floor plan", 100)
     floor.add_argument("map", metavar="MAP")
     benchmark(benches, "moving", "bench.moving:run", "replanning among two moving obstacles", 200)
+    tracking = command(benches, "tracking", "bench.tracking:run", "the filter before robots that lag, ring and sag")
+    tracking.add_argument("--episodes", type=count, default=1000, help="for each row with the default (%(default)s)")
+    tracking.add_argument("--seed", type=seed, default=0)
+    tracking.add_argument("--out", type=Path, help="a folder for the results")
+    spreading(tracking)
+    benchmark(benches, "style", "bench.style:run", "whether a drone's gates, pace and loop survive the method", 100)
     mbm = command(benches, "mbm", "bench.mbm:run", "MotionBenchMaker's Panda problems, beside Pinocchio and coal")
     mbm.add_argument("folder", type=Path, metavar="FOLDER", help="with paths.json, problems.tar.bz2 and panda/")
     mbm.add_argument("--paths", type=count, help="of each label (all)")

@@ -7,10 +7,9 @@ import numpy as np
 
 from handrail.arrays import Array
 from handrail.binding import Binding, bind
-from handrail.channels import NOT_PLACES
+from handrail.channels import AXES, NOT_PLACES
 from handrail.checking import Checker
 from handrail.constraints import Speed
-from handrail.drive import Drive
 from handrail.errors import InputError, UnsafeError
 from handrail.filter.estimation import COMMANDED, GRIPPER, TRACKED
 from handrail.filter.gravity import gravity_of
@@ -50,7 +49,6 @@ class PositionPlant(Plant):
         measured: how many of the first channels a position must hold.
         exact: the robot is where it was told to be.
         servo: how it follows its commands, in place of what would be learned.
-        drive: channels that are its actions follow from the places.
     """
 
     def __init__(
@@ -60,10 +58,9 @@ class PositionPlant(Plant):
         dt: float | None,
         exact: bool,
         servo: Servo | None,
-        drive: Drive | None = None,
     ) -> None:
         self.channels, self.measured, self.timed, self.dt = channels, measured, dt is not None, dt or ASSUMED_DT
-        self.exact, self.servo, self.drive = exact, servo, drive
+        self.exact, self.servo = exact, servo
         self.tracker: Tracker | None = None
         self._scene: Scene | None = None
         self._held: frozenset[str] | None = None
@@ -79,7 +76,7 @@ class PositionPlant(Plant):
 
     def bind(self, scene: Scene, state: FilterState) -> None:
         if self._scene is not scene or not self.binding.is_of(scene):
-            roles = Roles(scene, self.channels, self.drive)
+            roles = Roles(scene, self.channels)
             extra = pace_limits(tuple(self.channels[own] for own in roles.places))
             self._take(bind(scene, self.channels, self.timed, extra=extra), roles)
             self._scene, self._extra, self._rests = scene, extra, False
@@ -124,7 +121,8 @@ class PositionPlant(Plant):
             kind: [self.channels.index(own.name) for own in (robot.chain.free if robot else ()) if own.kind == kind]
             for kind in ("revolute", "prismatic")
         }
-        return Tracker(unknown_servos(self.dt), kinds, *joints.values())
+        axes = [own for own, name in enumerate(self.channels) if name in AXES and not robot]
+        return Tracker(unknown_servos(self.dt), kinds, joints["revolute"], joints["prismatic"], axes)
 
     def read(self, position: Array) -> Array:
         least = max((own for own in range(self.measured) if own not in self.roles.derived), default=0) + 1

@@ -32,6 +32,7 @@ class Tracker:
     Args:
         kinds: (channel,): `TRACKED`, `COMMANDED` or `GRIPPER`.
         hinges, slides: the channels that are a robot's joints.
+        axes: those that are a point's coordinates. Like hinges, they may disturb each other: an arm may carry it.
     """
 
     def __init__(
@@ -40,17 +41,15 @@ class Tracker:
         kinds: Array,
         hinges: Collection[int] = (),
         slides: Collection[int] = (),
+        axes: Collection[int] = (),
     ) -> None:
         self.bank, self.now = bank, 0.0
         self.gravity: Gravity | None = None
         self._nodes: dict[int, tuple[Array, Settings]] = {}
         channels, models = np.zeros(len(kinds), CHANNEL), (len(bank.delays), bank.transitions.shape[1])
         channels["kind"], channels["variances"] = kinds, np.square([NOISE, OWN_MOTION, OTHERS_MOTION])
-        channels["coupled"][list(hinges)], channels["sag"][list(hinges)], channels["sag"][list(slides)] = (
-            True,
-            SAG,
-            SLIDE_SAG,
-        )
+        channels["sag"][list(hinges)], channels["sag"][list(slides)] = SAG, SLIDE_SAG
+        channels["coupled"][[*hinges, *axes]] = True
         channels["coupled"] &= kinds == TRACKED
         channels["covariance"][:, 0] = np.where(channels["sag"] > 0, JOINT_OFFSET, POINT_OFFSET) ** 2
         channels["covariance"][:, 1] = (channels["sag"] / 2) ** 2

@@ -102,6 +102,12 @@ class Model(nn.Module):
         """The noise level of a step; -1 is the clean end."""
         return self.levels[time] if time >= 0 else CLEAN
 
+    def untrained(self) -> "Model":
+        """The same network with random weights, which are the same in every call."""
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return Model(self.config).eval().requires_grad_(False)
+
     def save(self, folder: str | Path, half: bool = False) -> None:
         """Write `config.json` and `model.safetensors`; `half` stores the weights in half precision."""
         weights = {k: (v.half() if half else v).cpu().contiguous() for k, v in self.network.state_dict().items()}

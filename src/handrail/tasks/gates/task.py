@@ -12,6 +12,7 @@ from handrail.tasks.gates.course import CHANNELS, DT, ROWS, flight
 
 HORIZON, JITTER = 32, 0.03
 """The rows that the policy predicts, and the metres by which training displaces it."""
+ROWS_EXECUTED = 4
 POLICY = "policy"
 """The folder, in the planner's, that holds the policy."""
 
