@@ -126,4 +126,4 @@ def test_a_whole_correction_costs_little_more_than_slsqps(seed):
     )
     assert best.success
     assert margins(found).min() >= -target
-    assert found @ matrix @ found <= 1.1 * best.fun
+    assert found @ matrix @ found / best.fun <= 1.1

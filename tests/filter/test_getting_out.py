@@ -57,7 +57,7 @@ def test_a_tip_that_must_stay_near_a_plane_sweeps():
     start, goal = (pose_over(polar(0.5, side, 0.3)) for side in (-0.6, 0.6))
     scene = Scene([Plane([0, 0, 1], 0.3, 0.002, link="tip")], Robot.load(MJCF))
     for tracking in TRACKING:
-        sent, _ = run_exact(SafetyFilter(scene, CHANNELS, 0.1, tracking), start, goal, 0.05, 8)
+        sent, _ = run_exact(SafetyFilter(scene, CHANNELS, 0.1, tracking), start, goal, 0.05, 30)
         assert sent[-1] == pytest.approx(goal, abs=0.01)
         assert check(scene, sent, CHANNELS).safe
 

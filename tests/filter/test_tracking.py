@@ -98,7 +98,7 @@ def test_a_panda_picks_a_small_cube_off_a_table_and_puts_it_down_again():
     empty, command = Robot.load(MJCF), pose_over(np.array([0.5, 0, 0.2]))
     arm, guard = (
         Simulated(model, command, ["table"]),
-        SafetyFilter(Scene([HalfSpace([0, 0, -1], 0)], empty), CHANNELS, 0.1),
+        SafetyFilter(Scene([HalfSpace([0, 0, -1], 0)], empty), CHANNELS, 0.04),
     )
     arm.data.qpos[8], heights = OPEN, []
     steps = [(0.016, OPEN, empty), (0.016, 0.008, empty)]
@@ -106,9 +106,9 @@ def test_a_panda_picks_a_small_cube_off_a_table_and_puts_it_down_again():
     steps += [(0.15, 0.008, holding), (0.016, 0.008, holding), (0.016, OPEN, holding), (0.15, OPEN, empty)]
     for height, finger, robot in steps:
         guard.scene.robot = robot
-        for _ in range(3):
-            actions = guard(towards(command, pose_over(np.array([0.5, 0, height]), finger), 0.04), arm.joints).actions
-            arm.follow(actions, 0.1)
+        for _ in range(9):
+            actions = guard(towards(command, pose_over(np.array([0.5, 0, height]), finger), 0.02), arm.joints).actions
+            arm.follow(actions, 0.04)
             command = actions[-1]
         heights.append(arm.data.body("cube").xpos[2] - 0.015)
     assert heights[2] > 0.12

@@ -9,12 +9,16 @@ from handrail.filter.estimation import (
     GRIPPER,
     PLAUSIBLE,
     RULED_OUT,
+    SCORE,
     TRACKED,
     Belief,
+    best_offset,
     developed,
+    expected,
     extremes,
-    offset_at,
+    offsets,
     simulate,
+    uncertainty,
     unexplained,
 )
 from handrail.filter.servo_models import Bank
@@ -35,10 +39,12 @@ LOW, HIGH, ACTIVITY = range(3)
 
 
 @vectorized
-def _which(positions: Table, scores: Table, value: float) -> int:
-    found = 0
+def _which(positions: Table, fits: Table, load: float, value: float) -> int:
+    """The plausible model that expects `value`, but for rounding."""
+    found, rounding = 0, 1e-12 * (1 + abs(value))
     for model in range(len(positions)):
-        found = max(found, model if (positions[model] == value) & (scores[model] <= PLAUSIBLE) else 0)
+        same = abs(expected(positions, fits, model, 1.0, load) - value) <= rounding
+        found = max(found, model if same & (fits[SCORE, model] <= PLAUSIBLE) else 0)
     return found
 
 
@@ -46,6 +52,11 @@ def _which(positions: Table, scores: Table, value: float) -> int:
 def _row_at(bank: Bank, tick: int, rows: int) -> int:
     """The command that is in force just before a tick."""
     return min((tick - 1) // bank.ticks_per_row, rows - 1)
+
+
+@inlined
+def _load_at(bank: Bank, channel: Record, loads: Table, tick: int, index: int) -> float:
+    return loads[_row_at(bank, tick, len(loads)), index] if tick else channel.load
 
 
 @helper
@@ -66,30 +77,39 @@ def _respond(bank: Bank, belief: Belief, index: int, commands: Table, ticks: int
 
 @helper
 def _enclose(
-    bank: Bank, belief: Belief, index: int, commands: Table, ticks: Table, history: Table, bounds: Table, models: Table
+    bank: Bank,
+    belief: Belief,
+    index: int,
+    commands: Table,
+    loads: Table,
+    ticks: Table,
+    history: Table,
+    bounds: Table,
+    models: Table,
 ) -> float:
     """Fill one channel's `LOW`, `HIGH` and `ACTIVITY`, and its `models`. Returns its overshoot within a row."""
-    channel, scores, newest = belief.channels[index], belief.scores[index], belief.positions.shape[1] - 1
+    channel, fits, newest = belief.channels[index], belief.fits[index], belief.positions.shape[1] - 1
     overshoot, alive, activity = 0.0, 0, channel.activity
-    for delay in range(len(scores)):
-        least, most = extremes(bank.overshoots, scores[delay])
+    for delay in range(len(fits)):
+        least, most = extremes(bank.overshoots, fits[delay], 0.0, 0.0)
         overshoot, alive = max(overshoot, most), alive | (least < RULED_OUT) << delay
     for node in range(len(ticks)):
         low, high, lowest, highest = RULED_OUT, -RULED_OUT, 0, 0
-        for delay in range(len(scores)):
+        share, load = 1.0 if node else developed(belief.clock[0]), _load_at(bank, channel, loads, ticks[node], index)
+        for delay in range(len(fits)):
             if alive >> delay & 1:
-                below, above = extremes(history[newest + ticks[node] - bank.delays[delay]], scores[delay])
+                below, above = extremes(history[newest + ticks[node] - bank.delays[delay]], fits[delay], share, load)
                 lowest, highest = delay if below < low else lowest, delay if above > high else highest
                 low, high = min(low, below), max(high, above)
         for side in range(2 if len(models) else 0):
             delay = highest if side else lowest
             positions = history[newest + ticks[node] - bank.delays[delay]]
-            models[node, index, side, 0] = _which(positions, scores[delay], high if side else low)
+            models[node, index, side, 0] = _which(positions, fits[delay], load, high if side else low)
             models[node, index, side, 1] = bank.delays[delay]
         if node:
             row = _row_at(bank, ticks[node], len(commands))
-            command = commands[row, index]
-            step = command - (commands[row - 1, index] if row else channel.command)
+            step = commands[row, index] - (commands[row - 1, index] if row else channel.command)
+            command = commands[row, index] + best_offset(belief, index, load)
             step *= ticks[node] <= len(commands) * bank.ticks_per_row
             peak = command + overshoot * step  # a stiff servo's overshoot is over before the node
             if overshoot * step and (peak > high if step > 0 else peak < low):
@@ -115,11 +135,8 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
     for node in range(len(ticks)):
         low, high, own = bounds[LOW, node, index], bounds[HIGH, node, index], bounds[ACTIVITY, node, index]
         fallen, risen, last_low, last_high = fallen + abs(low - last_low), risen + abs(high - last_high), low, high
-        offset, uncertain = offset_at(
-            channel, loads[_row_at(bank, ticks[node], len(loads)), index] if node else channel.load
-        )
-        offset *= learns * (1.0 if node else developed(belief.clock[0]))
-        low, high, other = low + offset, high + offset, others[node] if node and others[node] > own else 0.0
+        uncertain = uncertainty(channel, _load_at(bank, channel, loads, ticks[node], index))
+        other = others[node] if node and others[node] > own else 0.0
         if not node and not belief.clock[1]:
             least, most = (
                 channel.measured - 2 * math.sqrt(channel.variances[0]),
@@ -138,10 +155,10 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
         bounds[RESERVE, node, index] = (
             (high - low) / 2 + least + spare * min(ticks[node] * bank.tick / REACTION, 1.0) ** 2
         )
-    offset, uncertain = offset_at(channel, channel.load)
-    bounds[CENTER, -1, index] = channel.command + offset * learns
+    (low, high), uncertain = offsets(bank, belief.fits[index], channel.load), uncertainty(channel, channel.load)
+    bounds[CENTER, -1, index] = channel.command + (low + high) / 2
     for tier in range(2):
-        bounds[ALLOWANCE + tier, -1, index] = _standing(channel, uncertain, tier) * learns
+        bounds[ALLOWANCE + tier, -1, index] = (high - low) / 2 + _standing(channel, uncertain, tier) * learns
 
 
 @inlined
@@ -174,7 +191,7 @@ def envelope(
     for index in range(len(channels)):
         if channels[index].kind == TRACKED:
             _respond(bank, belief, index, commands, ticks[-1], history)
-            overshoots[index] = _enclose(bank, belief, index, commands, ticks, history, bounds, models)
+            overshoots[index] = _enclose(bank, belief, index, commands, loads, ticks, history, bounds, models)
             for node in range(len(ticks) if channels[index].coupled else 0):
                 others[node] = max(others[node], bounds[ACTIVITY, node, index])
     for index in range(len(channels)):

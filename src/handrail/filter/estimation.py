@@ -1,9 +1,10 @@
 """What the measured positions say of how a robot follows its commands.
 
 Each channel is estimated by itself. Every model of the bank runs on the commands that were sent, and is scored by its
-squared errors. Those that score nearly as well as the best stay plausible. A Kalman filter estimates an offset: a
-constant, and a sag in proportion to the joint's gravity load. What even the best model leaves unexplained is put down
-to noise, to the channel's own activity and to the other joints', and the size of each is learned.
+squared errors. Those that score nearly as well as the best stay plausible. Each model has a Kalman filter for its
+offset: a constant, and a sag in proportion to the joint's gravity load. The filters share one covariance. What even the
+best model leaves unexplained is put down to noise, to the channel's own activity and to the other joints', and the size
+of each is learned.
 
 A channel's *activity* is the furthest that it has lately been from its command, or the command's own last step.
 """
@@ -37,19 +38,21 @@ LEARNING_TIME, FASTEST_LEARNING = 1.5, 0.3
 """The seconds over which the unexplained errors are averaged, and the largest share that one measurement has."""
 LEAST_ERRORS = (2e-4, 0.06, 0.005)
 """The least that is assumed of the noise, and of the shares of its own and of the others' activity."""
+QUIET = 0.1
+"""If the squared errors of all coupled channels are below this share of what was expected, all have less noise."""
 STRAYED = 4.0
 """A measurement has left the allowance if it is this many standard deviations beyond every plausible model."""
 RULED_OUT = 1e200
+SCORE, CONSTANT, SAG = range(3)
 
 CHANNEL = np.dtype(
     [
         ("kind", "i8"), ("coupled", "?"), ("command", "f8"), ("measured", "f8"), ("activity", "f8"), ("load", "f8"),
-        ("constant", "f8"), ("sag", "f8"), ("covariance", "f8", (3,)), ("variances", "f8", (3,)), ("best", "i8"),
-        ("excess", "f8"),
+        ("covariance", "f8", (3,)), ("variances", "f8", (3,)), ("best", "i8"), ("best_delay", "i8"), ("excess", "f8"),
     ],
     align=True,
 )  # fmt: skip
-"""`covariance` is that of the `constant` and the `sag`: their variances, and what they share. `variances` are those
+"""`covariance` is that of the constant and the sag: their variances, and what they share. `variances` are those
 of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed."""
 
 
@@ -61,8 +64,8 @@ class Belief(NamedTuple):
     """(channel, tick, model): each model's positions at the last ticks, the newest last. A delay is a step back."""
     velocities: Table
     """(channel, model)"""
-    scores: Table
-    """(channel, delay, model)"""
+    fits: Table
+    """(channel, delay, 3, model): each model's `SCORE`, `CONSTANT` and `SAG`."""
     clock: Table
     """(2,): the seconds since the episode began, and since the last measurement."""
 
@@ -76,14 +79,30 @@ def simulate(transitions: Table, command: float, before: Table, velocities: Tabl
         velocities[model] = transitions[2, model] * error + transitions[3, model] * velocity
 
 
+@inlined
+def expected(positions: Table, fits: Table, model: int, share: float, load: float) -> float:
+    """A model's position with a `share` of its offset under a `load`. `fits` is (3, model)."""
+    return positions[model] + share * (fits[CONSTANT, model] + load * fits[SAG, model])
+
+
 @vectorized
-def extremes(positions: Table, scores: Table) -> tuple[float, float]:
-    """The least and the greatest of the plausible models' `positions`."""
+def extremes(positions: Table, fits: Table, share: float, load: float) -> tuple[float, float]:
+    """The least and the greatest that is `expected` by a plausible model."""
     low, high = RULED_OUT, -RULED_OUT
     for model in range(len(positions)):
-        plausible = scores[model] <= PLAUSIBLE
-        low = min(low, positions[model] if plausible else RULED_OUT)
-        high = max(high, positions[model] if plausible else -RULED_OUT)
+        plausible, own = fits[SCORE, model] <= PLAUSIBLE, expected(positions, fits, model, share, load)
+        low = min(low, own if plausible else RULED_OUT)
+        high = max(high, own if plausible else -RULED_OUT)
+    return low, high
+
+
+@helper
+def offsets(bank: Bank, fits: Table, load: float) -> tuple[float, float]:
+    """The least and the greatest plausible offset under a `load`, given one channel's `fits`."""
+    low, high = RULED_OUT, -RULED_OUT
+    for delay in range(len(fits)):
+        below, above = extremes(bank.steps[0], fits[delay], 1.0, load)  # a step response starts at 0
+        low, high = min(low, below), max(high, above)
     return low, high
 
 
@@ -94,10 +113,17 @@ def unexplained(channel: Record, own: float, others: float) -> float:
 
 
 @inlined
-def offset_at(channel: Record, load: float) -> tuple[float, float]:
-    """The offset under a load, and its variance."""
-    variance = channel.covariance[0] + load * (load * channel.covariance[1] + 2 * channel.covariance[2])
-    return channel.constant + load * channel.sag, max(variance, 0.0)
+def uncertainty(channel: Record, load: float) -> float:
+    """The variance of any one model's offset under a load."""
+    return max(channel.covariance[0] + load * (load * channel.covariance[1] + 2 * channel.covariance[2]), 0.0)
+
+
+@inlined
+def best_offset(belief: Belief, index: int, load: float) -> float:
+    """The best model's offset under a load."""
+    channel = belief.channels[index]
+    fits = belief.fits[index, channel.best_delay]
+    return fits[CONSTANT, channel.best] + load * fits[SAG, channel.best]
 
 
 @inlined
@@ -139,41 +165,62 @@ def advance(bank: Bank, belief: Belief, commands: Table, idle: int) -> None:
 
 
 @helper
-def _predicted(bank: Bank, belief: Belief, index: int) -> tuple[float, float]:
+def _predicted(bank: Bank, belief: Belief, index: int, share: float, load: float) -> tuple[float, float]:
     """The least and the greatest position that a plausible model gives a channel now."""
     low, high = RULED_OUT, -RULED_OUT
     for delay in range(len(bank.delays)):
-        below, above = extremes(belief.positions[index, -1 - bank.delays[delay]], belief.scores[index, delay])
+        below, above = extremes(
+            belief.positions[index, -1 - bank.delays[delay]], belief.fits[index, delay], share, load
+        )
         low, high = min(low, below), max(high, above)
     return low, high
 
 
+class Update(NamedTuple):
+    """What one measurement of a channel does to each model, given that model's error."""
+
+    share: float
+    """Of the offset, that has developed."""
+    variance: float
+    count: float
+    """How much of an independent measurement it is."""
+    kept: float
+    """The share of the earlier score."""
+    constant: float
+    sag: float
+    """The Kalman gains."""
+
+
 @vectorized
-def _add_errors(positions: Table, scores: Table, seen: float, weight: float, count: float, kept: float) -> float:
+def _add_errors(positions: Table, fits: Table, measured: float, load: float, update: Update) -> float:
     least = RULED_OUT
-    for model in range(len(scores)):
-        square = weight * (seen - positions[model]) ** 2
-        scores[model] = kept * scores[model] + count * min(square, WORST_ERROR) + 1e-6 * min(square, 1e3)
-        least = min(least, scores[model])
+    for model in range(len(positions)):
+        error = measured - expected(positions, fits, model, update.share, load)
+        square = error * error / update.variance
+        score = update.kept * fits[SCORE, model] + update.count * min(square, WORST_ERROR) + 1e-6 * min(square, 1e3)
+        fits[SCORE, model], least = score, min(least, score)
+        fits[CONSTANT, model] += update.constant * error
+        fits[SAG, model] += update.sag * error
     return least
 
 
 @helper
-def _rescore(bank: Bank, belief: Belief, index: int, seen: float, variance: float, kept: float) -> float:
-    """Score the models by a position that was `seen`, less its offset. Returns the best model's position."""
-    scores, count, least, best = belief.scores[index], min(belief.clock[1] / MEMORY, 1.0), RULED_OUT, 0
-    for delay in range(len(scores)):
-        own = _add_errors(
-            belief.positions[index, -1 - bank.delays[delay]], scores[delay], seen, 1 / variance, count, kept
-        )
-        least, best = min(least, own), delay if own < least else best
-    for model in range(scores.shape[1]):
-        if scores[best, model] == least:
-            belief.channels[index].best = model
-    for delay in range(len(scores)):
-        for model in range(scores.shape[1]):
-            scores[delay, model] = min(scores[delay, model] - least, WORST_SCORE)
-    return belief.positions[index, -1 - bank.delays[best], belief.channels[index].best]
+def _refit(bank: Bank, belief: Belief, index: int, update: Update) -> float:
+    """Score the models, and move their offsets. Returns the error that the one which is now the best had."""
+    channel, fits, least = belief.channels[index], belief.fits[index], RULED_OUT
+    for delay in range(len(fits)):
+        positions = belief.positions[index, -1 - bank.delays[delay]]
+        own = _add_errors(positions, fits[delay], channel.measured, channel.load, update)
+        least, channel.best_delay = min(least, own), delay if own < least else channel.best_delay
+    for model in range(fits.shape[2]):
+        if fits[channel.best_delay, SCORE, model] == least:
+            channel.best = model
+    for delay in range(len(fits)):
+        for model in range(fits.shape[2]):
+            fits[delay, SCORE, model] = min(fits[delay, SCORE, model] - least, WORST_SCORE)
+    positions = belief.positions[index, -1 - bank.delays[channel.best_delay]]
+    left = channel.measured - expected(positions, fits[channel.best_delay], channel.best, update.share, channel.load)
+    return left / (1 - update.share * (update.constant + channel.load * update.sag))
 
 
 @inlined
@@ -186,34 +233,31 @@ def _others_activity(channels: Table, index: int) -> float:
 
 
 @helper
-def _learn(bank: Bank, belief: Belief, index: int) -> None:
+def _learn(bank: Bank, belief: Belief, index: int) -> tuple[float, float]:
+    """Returns how much the measurement tells of the noise, and its squared error as a share of what was expected."""
     channel, share, seconds = belief.channels[index], developed(belief.clock[0]), belief.clock[1]
     covariance, variances, load = channel.covariance, channel.variances, channel.load
     covariance[0] += (
         channel.excess**2 + (variances[0] / DRIFT_TIME + (DRIFT * channel.activity) ** 2 * variances[1]) * seconds
     )
-    offset, uncertain = offset_at(channel, load)
-    seen, others = channel.measured - share * offset, _others_activity(belief.channels, index)
-    own = channel.activity = max(
-        channel.activity, abs(seen - channel.command) - 2 * math.sqrt(variances[0] + uncertain)
-    )
+    offset, uncertain = best_offset(belief, index, load), uncertainty(channel, load)
+    away, others = abs(channel.measured - share * offset - channel.command), _others_activity(belief.channels, index)
+    own = channel.activity = max(channel.activity, away - 2 * math.sqrt(variances[0] + uncertain))
     parts = variances[0], variances[1] * own * own, variances[2] * others * others if channel.coupled else 0.0
     noise = parts[0] + parts[1] + parts[2] + (1 - share) ** 2 * (uncertain + offset * offset) / 4
     total = noise + share * share * uncertain
-    error = seen - _rescore(bank, belief, index, seen, total, 1 - min(FORGETTING * seconds, 0.1) * parts[1] / noise)
+    diluted = total + (noise - parts[0]) * max(MEMORY * 4 / seconds - 1, 0.0)  # a model's error is not averaged away
+    constant, sag = share * (covariance[0] + load * covariance[2]), share * (covariance[2] + load * covariance[1])
+    count, kept = min(seconds / MEMORY, 1.0), 1 - min(FORGETTING * seconds, 0.1) * parts[1] / noise
+    error = _refit(bank, belief, index, Update(share, total, count, kept, constant / diluted, sag / diluted))
+    covariance[0] -= constant * constant / diluted
+    covariance[1] -= sag * sag / diluted
+    covariance[2] -= constant * sag / diluted
     surprise = min(error * error / total, 25.0) - 1
     rate = min(seconds / LEARNING_TIME * (4.0 if surprise > 3 else 1.0), FASTEST_LEARNING)
     for part in range(3):
         variances[part] = max(variances[part] * (1 + rate * surprise * parts[part] / total), LEAST_ERRORS[part] ** 2)
-    low, high = _predicted(bank, belief, index)
-    error, moving = seen - (low + high) / 2, noise - parts[0] + (high - low) ** 2 / 4
-    total += (high - low) ** 2 / 4 + moving * max(MEMORY * 4 / seconds - 1, 0.0)  # a model's error is not averaged away
-    constant, sag = share * (covariance[0] + load * covariance[2]), share * (covariance[2] + load * covariance[1])
-    channel.constant += constant * error / total
-    channel.sag += sag * error / total
-    covariance[0] -= constant * constant / total
-    covariance[1] -= sag * sag / total
-    covariance[2] -= constant * sag / total
+    return count * parts[0] / total, surprise + 1
 
 
 @compiled
@@ -229,21 +273,28 @@ def measure(bank: Bank, belief: Belief, position: Table, loads: Table, places: T
         channel = channels[index]
         channel.excess = 0.0
         if channel.kind == TRACKED:
-            (low, high), (offset, uncertain) = _predicted(bank, belief, index), offset_at(channel, loads[index])
+            low, high = _predicted(bank, belief, index, share, loads[index])
             variance = (
                 channel.variances[0]
-                + uncertain
+                + uncertainty(channel, loads[index])
                 + unexplained(channel, channel.activity, _others_activity(channels, index))
             )
-            seen, early = position[index] - share * offset, (1 - share) * abs(offset)
+            seen, early = position[index], (1 - share) * abs(best_offset(belief, index, loads[index]))
             channel.excess = max(max(low - seen, seen - high) - early - STRAYED * math.sqrt(variance), 0.0)
     for index in places:
         worst = max(worst, channels[index].excess)
     if worst > far:
         return worst
+    evidence = squares = 0.0
     for index in range(len(channels)):
         channels[index].measured, channels[index].load = position[index], loads[index]
         if channels[index].kind == TRACKED and belief.clock[1] > 0:
-            _learn(bank, belief, index)
+            weight, square = _learn(bank, belief, index)
+            evidence += weight * channels[index].coupled
+            squares += weight * channels[index].coupled * square
+    quieter = min((1 + squares / QUIET) / (1 + evidence), 1.0)
+    for index in range(len(channels)):
+        if channels[index].coupled:
+            channels[index].variances[0] = max(channels[index].variances[0] * quieter, LEAST_ERRORS[0] ** 2)
     belief.clock[1] = 0.0
     return worst

@@ -15,13 +15,14 @@ from handrail.filter.choice import in_order, least_violating
 from handrail.filter.explanation import cause_of, contact_fields, obstacle_of, report_fields
 from handrail.filter.pace import Steps, joined, longest_steps, paced_rules
 from handrail.filter.roles import Roles
-from handrail.filter.state import Decision, FilterState, Progress, Request
+from handrail.filter.state import STALLED_SHARE, Decision, FilterState, Progress, Request
 from handrail.filter.tracking import Tracker
 from handrail.geometry.tables import RATCHET
 from handrail.optimize.corrector import Corrector
 from handrail.optimize.layout import NO_STENCIL, Layout, path_of
 from handrail.optimize.motion import Attempt, MotionProblem
 from handrail.optimize.optimizer import longest
+from handrail.optimize.retiming import between
 from handrail.optimize.shifts import shifts_at
 from handrail.optimize.stopping import eased_to
 
@@ -33,6 +34,8 @@ STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
 """The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
 BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
+CREEP = (1.0, 0.5, 0.2, 0.08, 0.03)
+"""The shares of its speed at which a clear motion through a narrow gap is tried."""
 REST_AFTER_BYPASS = 2.0
 """The seconds after which earlier bypasses are forgotten, once the robot no longer stalls."""
 UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
@@ -250,8 +253,27 @@ class PositionSearch:
         elif fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
             actions, stalled = leaned, False
         found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
+        found = found if fixed is not None else self._crept(wanted[:rows], found)
         own = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
         return own if len(offered) == rows else max(own, size), found
+
+    def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
+        """What was `found` or, if that stalls in a gap too narrow for the reserve, a slower pass on the allowance."""
+        units, start = self._shifts.units, self.last[None]
+        asked = longest(actions[-1:], start, units)
+        gained = (
+            0.0
+            if found is None
+            else 1 - longest(found.commands[[len(actions) - 1]], actions[-1:], units) / (asked or 1)
+        )
+        if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(actions).passed:
+            return found
+        (paced,) = self.problem.paced(actions, gently=True)
+        for share in (own for own in CREEP if own > gained):
+            slowed = between(np.vstack([start, paced]), share * np.arange(1, len(actions) + 1))
+            if (attempt := self.problem.attempt(self._stopped(slowed))).passed:
+                return attempt
+        return found
 
     def _leaned(self, actions: Array, stalled: bool) -> Array | None:
         """The actions on their way round an obstacle against which the robot has stalled, if there is one."""

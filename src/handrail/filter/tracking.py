@@ -46,15 +46,17 @@ class Tracker:
         self.bank, self.now = bank, 0.0
         self.gravity: Gravity | None = None
         self._nodes: dict[int, tuple[Array, Settings]] = {}
-        channels, models = np.zeros(len(kinds), CHANNEL), (len(bank.delays), bank.transitions.shape[1])
+        channels, models = np.zeros(len(kinds), CHANNEL), bank.transitions.shape[1]
         channels["kind"], channels["variances"] = kinds, np.square([NOISE, OWN_MOTION, OTHERS_MOTION])
-        channels["sag"][list(hinges)], channels["sag"][list(slides)] = SAG, SLIDE_SAG
+        sags = np.zeros(len(kinds))
+        sags[list(hinges)], sags[list(slides)] = SAG, SLIDE_SAG
         channels["coupled"][[*hinges, *axes]] = True
         channels["coupled"] &= kinds == TRACKED
-        channels["covariance"][:, 0] = np.where(channels["sag"] > 0, JOINT_OFFSET, POINT_OFFSET) ** 2
-        channels["covariance"][:, 1] = (channels["sag"] / 2) ** 2
-        positions = np.zeros((len(kinds), int(bank.delays[-1]) + 1, models[1]))
-        self.belief = Belief(channels, positions, positions[:, 0].copy(), np.zeros((len(kinds), *models)), np.zeros(2))
+        channels["covariance"][:, 0] = np.where(sags > 0, JOINT_OFFSET, POINT_OFFSET) ** 2
+        channels["covariance"][:, 1] = (sags / 2) ** 2
+        positions = np.zeros((len(kinds), int(bank.delays[-1]) + 1, models))
+        fits = np.zeros((len(kinds), len(bank.delays), 3, models))
+        self.belief = Belief(channels, positions, positions[:, 0].copy(), fits, np.zeros(2))
 
     def copy(self) -> "Tracker":
         """One that learns by itself from here on."""

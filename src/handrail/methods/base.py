@@ -1,9 +1,12 @@
 """The one contract between methods and hosts."""
 
 from typing import Any, ClassVar
+from weakref import WeakSet
 
+import torch
 from torch import Tensor
 
+from handrail.backends import rehearsal
 from handrail.problem import Problem
 from handrail.sampling.loop import Step
 
@@ -49,6 +52,25 @@ class Method:
 
     def compiled(self, **options: Any) -> "Method":
         """This method with its steps under `torch.compile`, which takes the `options`."""
-        from handrail.methods.compiled import Compiled
-
         return Compiled(self, **options)
+
+
+class Compiled(Method):
+    """A method under `torch.compile`. Its first step in each problem puts the scene's numbers on the device."""
+
+    def __init__(self, method: Method, **options: Any) -> None:
+        self.method = method
+        vars(self).update(needs_denoiser=method.needs_denoiser, corrects=method.corrects, candidates=method.candidates)
+        self._step = torch.compile(method.step, **options)
+        self._rehearsed: WeakSet[Problem] = WeakSet()
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        if problem in self._rehearsed:
+            result = self._step(step, problem)
+            return result if result is step.proposed else result.clone()  # a CUDA graph writes over its output
+        self._rehearsed.add(problem)
+        with rehearsal():
+            return self.method.step(step, problem)
+
+    def finish(self, sample: Tensor, problem: Problem) -> Tensor:
+        return self.method.finish(sample, problem)

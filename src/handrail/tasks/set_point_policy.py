@@ -1,4 +1,4 @@
-"""A small Diffusion Policy for a point: from the last set point, it denoises the next ones as offsets from that."""
+"""A small Diffusion Policy for a point: from its last set points, it denoises the next ones as offsets."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -23,14 +23,18 @@ FREQUENCIES = (1.0, 2.0, 4.0, 8.0, 16.0)
 """The network reads the sines and cosines of the set point at these, in radians over half the data's range."""
 RETURN = 12
 """In training the set point is displaced, and the actions return to the demonstration within so many rows."""
+PAST = 3
+"""Its heading is the way that the set point has come in so many rows. That keeps it to one mode."""
+SLOWED = 0.4
+"""In training, this share of the headings are shortened at random, as they are when a robot is held back."""
 
 
-def features(places: Tensor, limits: Any) -> Tensor:
-    """What the network is told of `places` (batch, axis), in data that lie within `limits` (2, axis)."""
-    low, high = places.new_tensor(limits)
+def features(places: Tensor, headings: Tensor, config: Config) -> Tensor:
+    """What the network is told of `places` and `headings`, each (batch, axis)."""
+    low, high = places.new_tensor(config.training["places"])
     own = (places - (low + high) / 2) / ((high - low).max() / 2)
     angles = (own[..., None] * places.new_tensor(FREQUENCIES)).flatten(1)
-    return torch.cat([2 * own, angles.sin(), angles.cos()], 1)
+    return torch.cat([2 * own, angles.sin(), angles.cos(), headings * (config.horizon / PAST / max(config.high))], 1)
 
 
 def train_policy(
@@ -45,25 +49,30 @@ def train_policy(
     """Train on `episodes` of set points (row, axis), given the options of `handrail train`.
 
     Args:
-        jitter: the standard deviation of the displacement.
+        jitter: the typical size of the displacement.
     """
-    held = [np.pad(own, ((0, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
+    held = [np.pad(own, ((PAST, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
     data = Demonstrations(np.vstack(held), np.cumsum([len(own) for own in held]), 0)
-    windows, limits = Windows(data, horizon + 1), [data.rows.min(0).tolist(), data.rows.max(0).tolist()]
-    every = windows.at(windows.starts)
+    windows, limits = Windows(data, PAST + horizon + 1), [data.rows.min(0).tolist(), data.rows.max(0).tolist()]
+    every = windows.at(windows.starts)[:, PAST:]
     extent = ((every - every[:, :1]).abs().amax((0, 1)) + 4 * jitter).tolist()
     network = {"type": "mlp", "horizon": horizon, "width": 256, "blocks": 3, "embed": 128}
-    network["condition"] = len(channels) * (1 + 2 * len(FREQUENCIES))
+    network["condition"] = len(channels) * (2 + 2 * len(FREQUENCIES))
     config = Config(network, list(channels), [-own for own in extent], extent, horizon, dt, steps=100, task=task)
     config.training = {"places": limits}
     recipe = Recipe(options.steps or 20_000, options.batch or 192, ema=0.998, seed=options.seed)
     fading = (1 - torch.arange(horizon + 1) / RETURN).clamp(min=0)[:, None]
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:
-        rows = windows.draw(recipe.batch, generator)
-        rows = rows + jitter * fading * torch.randn(rows[:, :1].shape, generator=generator)
+        rows, (chance, share, size) = (
+            windows.draw(recipe.batch, generator),
+            torch.rand((3, recipe.batch, 1), generator=generator),
+        )
+        shift, error = jitter * torch.randn((2, *rows[:, 0].shape), generator=generator)
+        headings = (rows[:, PAST] - rows[:, 0] + error / 2) * torch.where(chance < SLOWED, share, 1)
+        rows = rows[:, PAST:] + fading * (2.5 * size * shift)[:, None]
         clean, noisy, time = noised(model, rows[:, 1:] - rows[:, :1], generator)
-        error = model.network(noisy, time, features(rows[:, 0], limits).to(clean.device)) - clean
+        error = model.network(noisy, time, features(rows[:, 0], headings, config).to(clean.device)) - clean
         return error.square().mean() + horizon * error.diff(dim=1, prepend=0 * error[:, :1]).square().mean()
 
     torch.manual_seed(options.seed)
@@ -98,7 +107,7 @@ class SetPointPolicy:
             dt=config.dt,
             **settings,
         )
-        self.guard = self.sampler.guard
+        self.guard, self._sent = self.sampler.guard, list[Array]()
         if method is None:
             self.guard.remove()
 
@@ -106,6 +115,10 @@ class SetPointPolicy:
     def __call__(self, set_point: Array, measured: Array) -> Array:
         """The next set points (row, axis)."""
         self.guard.current, self.guard.measured = set_point, measured
-        seen = features(torch.tensor(set_point[None], dtype=torch.float32), self.model.config.training["places"])
+        self._sent = (self._sent or [set_point] * (PAST + 1))[-PAST - 1 :]
+        place, heading = torch.tensor(np.array([[set_point], [set_point - self._sent[0]]]), dtype=torch.float32)
+        seen = features(place, heading, self.model.config)
         noise = torch.randn((1, *self.model.pinned.shape), generator=self.generator)
-        return set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy()
+        chunk = set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy()
+        self._sent += [*chunk]
+        return chunk
