@@ -15,6 +15,12 @@ QUORUM, LEAST_QUORUM = 0.015, 3
 """The share of the samples that must agree, and the least number."""
 KERNEL = 1.7
 """The middle of the samples is their mean under a Gaussian of this many radii."""
+WIDE = 4.0
+"""A mean cuts bends. They are taken wide again by this many times what one blur cuts, and by a radius at most."""
+INSIDE, OUTSIDE = 2.0, 0.8
+"""What a shift to the inside of a sharp bend counts for, and one to its outside. A model bends round something."""
+BEND, SHARP = 2.5, 0.25
+"""A bend is measured over this many times the reach each way, and is sharp if it is this share of that off its chord."""
 MOST_POINTS = 1000
 """The most points that a path is divided into."""
 
@@ -30,6 +36,17 @@ def furthest_from(path: Array, other: Array, precision: float) -> tuple[float, i
     """How far `path` strays from the line through `other`, whatever their timing, and at which row."""
     distances = cKDTree(evenly(other, precision)).query(path)[0]
     return float(distances.max()), int(distances.argmax())
+
+
+def departure(path: Array, sample: Array, reach: float) -> tuple[float, int]:
+    """The same from a model's `sample`, where cutting one of its bends counts for more."""
+    points, span = evenly(sample, reach / 16), round(16 * BEND)
+    distances, near = cKDTree(points).query(path)
+    spans = np.minimum(np.minimum(near, len(points) - 1 - near), span)
+    bends = (points[near - spans] + points[near + spans]) / 2 - points[near]
+    inward = ((path - points[near]) * bends).sum(1) / (distances * SHARP * BEND * reach * spans / span).clip(1e-300)
+    costs = distances * np.interp(inward, [-1, 0, 1], [OUTSIDE, 1, INSIDE])
+    return float(costs.max()), int(costs.argmax())
 
 
 class Consensus:
@@ -73,6 +90,16 @@ class Consensus:
     def _agreed_tree(self) -> cKDTree:
         return cKDTree(self.places[self.agreed])
 
+    def moves(self, support: int) -> Array:
+        """(move, 2): the pairs of places with so much `support` between which some path goes."""
+        return self._moves[(self.support[self._moves] >= support).all(1)]
+
+    @cached_property
+    def _moves(self) -> Array:
+        labels = self.tree.query(self.points)[1]
+        moves = np.column_stack([labels[:-1], labels[1:]])[np.diff(self.owners) == 0]
+        return np.unique(moves[moves[:, 0] != moves[:, 1]], axis=0)
+
     def agrees(self, path: Array, radii: float = 1.5) -> bool:
         """Whether all of `path` (row, axis) lies within so many radii of agreed places."""
         return bool(self._agreed_tree.query(evenly(path, self.radius))[0].max() <= radii * self.radius)
@@ -87,11 +114,16 @@ class Consensus:
         along, moved = np.linspace(0, covered[-1], len(points)), points
         blur = np.exp(-np.square((along[:, None] - along) / width) / 2)
         blur /= blur.sum(1, keepdims=True)
-        for _ in range(3):
+        for last in (False, False, True):
             distances, near = self.tree.query(moved, [*range(1, min(48, len(self.places)) + 1)])
-            weights = np.exp(-np.square(distances / width) / 2) * self.support[near] ** 2 + 1e-300
-            pull = (weights[..., None] * self.places[near]).sum(1) / weights.sum(1, keepdims=True) - moved
-            heading = np.gradient(blur @ moved, axis=0)
+            weights = np.exp(-np.square(distances / width) / 2) * self.support[near] ** 2 * self.agreed[near]
+            pull = (weights[..., None] * (self.places[near] - moved[:, None])).sum(1)
+            pull /= weights.sum(1, keepdims=True) + self.quorum**2 / 2  # where no samples are, the path stays
+            smooth = blur @ moved
+            if last:
+                outward = WIDE * (smooth - blur @ smooth)
+                pull += outward / np.linalg.norm(outward / self.radius, axis=1, keepdims=True).clip(1)
+            heading = np.gradient(smooth, axis=0)
             heading /= np.linalg.norm(heading, axis=1, keepdims=True).clip(1e-300)
             moved = moved + pull - heading * (pull * heading).sum(1, keepdims=True)
         fade = np.minimum(np.minimum(along, along[::-1]) / (3 * width), 1)[:, None]

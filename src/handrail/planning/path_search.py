@@ -18,11 +18,12 @@ from handrail.optimize.layout import Layout
 from handrail.optimize.motion import MotionProblem
 from handrail.optimize.retiming import between
 from handrail.optimize.shifts import shifts_at
-from handrail.planning.consensus import Consensus, furthest_from
+from handrail.planning.consensus import Consensus, departure, furthest_from
 from handrail.planning.layer import Layer
 from handrail.planning.plan import Plan, PlanReport
 from handrail.planning.realization import Realization
 from handrail.planning.survey import Survey, timed
+from handrail.planning.ways import Ways
 from handrail.problem import Problem
 from handrail.scene import Scene
 
@@ -143,7 +144,7 @@ class PathSearch:
         for rows in candidates:
             own = rows[:, self.places]
             if self.mapped or anywhere or consensus.agrees(own):
-                path = own if self.mapped or anywhere else consensus.centered(own)
+                path = own if self.mapped else consensus.centered(own)
                 near = np.linalg.norm(path - own, axis=1).max() <= consensus.radius and not anywhere
                 if near and self._verdict(own, exact=False).safe and (plan := self._plan(rows, own, "candidate")):
                     return plan
@@ -151,12 +152,15 @@ class PathSearch:
         found = []
         for depth, rows, path in sorted(ranked, key=lambda entry: entry[0])[:CORRECTED]:
             if (anywhere or depth <= self.reach) and (result := self._corrected(path, anywhere)) is not None:
-                if consensus.agrees(result[1], 1.0) if anywhere else result[0] <= self.reach:
+                if result[0] <= self.reach or (anywhere and self._is_known(consensus, result[1])):
                     found.append((*result, rows))
                 if found and result[0] <= self.reach / 2:
                     break
         plans = (self._plan(rows, path, "corrected") for _, path, rows in sorted(found, key=lambda entry: entry[0]))
         return next(filter(None, plans), None)
+
+    def _is_known(self, consensus: Consensus, path: Array) -> bool:
+        return consensus.agrees(path, 1.0) and self._departure(path, consensus.centered(path))[0] <= self.reach
 
     def _corrected(self, path: Array, far: bool = False) -> tuple[float, Array] | None:
         """The least correction of a path's shape, after how far that strays. Unless it may go `far`, it is near."""
@@ -174,10 +178,13 @@ class PathSearch:
         for attempt in corrector.alternatives(knots[1:]):
             shift = np.vstack([0 * knots[:1], attempt.commands - knots[1:]])
             moved = path + np.column_stack([np.interp(np.arange(len(path)), at, own) for own in shift.T])
-            results.append((furthest_from(moved, path, self.reach / 16)[0], moved))
+            results.append((self._departure(moved, path)[0], moved))
             if results[-1][0] <= self.reach / 2:
                 break
         return min(results, key=lambda result: result[0], default=None)
+
+    def _departure(self, path: Array, sample: Array) -> tuple[float, int]:
+        return furthest_from(path, sample, self.reach / 16) if self.mapped else departure(path, sample, self.reach)
 
     def _stitched(self, survey: Survey, samples: list[Array]) -> Plan | None:
         """A wider correction where the model is known to go, or else a way through pieces of many samples."""
@@ -189,20 +196,21 @@ class PathSearch:
             first[-1, self.places],
             min(speed / RUN_UP, self.acceleration),
         )
-        for way in self._ways(survey, start, goal):
+        own = Consensus([rows[:, self.places] for rows in samples], self.reach)
+        for way in self._ways(Ways([survey.consensus, own], self.reach), start, goal):
             path = timed(way, self.realize.dt, speed, acceleration, float(np.linalg.norm(self.realize.velocity)))
             rows = between(first, np.linspace(0, len(first) - 1, len(path)))
             if plan := self._plan(rows, path, "stitched"):
                 return plan
         return None
 
-    def _ways(self, survey: Survey, start: Array, goal: Array) -> Iterator[Array]:
-        """Ways that are clear and within the reach. Where one needs more, the survey is closed for the next."""
-        places, still = survey.consensus.places, [part for part in self._shapes if not part.timed]
+    def _ways(self, ways: Ways, start: Array, goal: Array) -> Iterator[Array]:
+        """Ways that are clear and within the reach. Where one needs more, that place is closed for the next."""
+        places, still = ways.places, [part for part in self._shapes if not part.timed]
         layer = Layer(still, self.problem.scene, self._axes)
         depths = -layer.margin(places) if layer else np.zeros(len(places))
         for _ in range(WAYS):
-            if not self._may_go_on or (way := survey.way(start, goal, depths)) is None:
+            if not self._may_go_on or (way := ways.cheapest(start, goal, depths)) is None:
                 return
             found = self._corrected(way)
             if found is not None and found[0] <= self.reach:
@@ -211,7 +219,7 @@ class PathSearch:
                 return
             worst = margins.argmin()
             if found is not None:
-                strayed = furthest_from(found[1], way, self.reach / 16)[1]
+                strayed = self._departure(found[1], way)[1]
                 worst = min(np.flatnonzero(margins < 0), key=lambda row: abs(row - strayed))
             depths = np.where(np.linalg.norm(places - way[worst], axis=1) < 1.3 * self.reach, np.inf, depths)
 

@@ -1,6 +1,7 @@
-"""Pieces of many samples, joined where they agree: the ways that a model knows, whatever the start and the goal."""
+"""Many samples between many places: the ways that a model knows, whatever the start and the goal."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -8,20 +9,22 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from handrail.arrays import Array
-from handrail.planning.consensus import Consensus, evenly
+from handrail.planning.consensus import LEAST_QUORUM, Consensus, evenly
 
-ROUNDS, SAMPLES = 4, 96
+ROUNDS, FIRST_SAMPLES, SAMPLES = 4, 192, 96
 """The first round's ends are random. Later ones lie where earlier samples went, and only those rounds count."""
 APART = 0.25
 """The typical distance between a sample's ends, as a share of the model's range."""
-TRIMMED = 1.2
+TRIMMED, FIRST_TRIMMED = 0.8, 3.0
 """So many times the reach is cut from each end of a sample: it is there because it was told to be."""
 JUMP = 3.0
 """A sample whose step is this many times the reach has not joined its ends, and does not count."""
-DOUBT = 2.0
-"""A place with just its quorum costs this much more to pass than one on which very many agree."""
-HOOK = 2.5
-"""A start or a goal is joined to places within this many times the reach."""
+REGION, RARITY = 1.5, 1.5
+"""An end's chance falls with this power of the traffic within so many times the reach."""
+WANDER = 0.3
+"""Ends are scattered by this share of the reach."""
+LONG = 0.8
+"""The quantile of the samples' lengths that counts as long."""
 
 
 class Survey:
@@ -34,62 +37,47 @@ class Survey:
 
     def __init__(self, draw: Callable[[Array], Array], limits: Array, reach: float, dt: float) -> None:
         self.reach, random, (low, high) = reach, np.random.default_rng(0), limits
-        spread, kept, steps = APART * float((high - low).max()), list[Array](), []
-        starts = random.uniform(low, high, (SAMPLES, len(low)))
+        spread, rounds = APART * float((high - low).max()), []
+        starts = random.uniform(low, high, (FIRST_SAMPLES, len(low)))
         pairs = np.stack([starts, (starts + spread * random.standard_normal(starts.shape)).clip(low, high)], 1)
         for done in range(ROUNDS):
             paths = draw(pairs)
-            steps.append(np.linalg.norm(np.diff(paths, axis=1), axis=2))
-            whole = [self._trimmed(path) for path in paths[steps[-1].max(1) < JUMP * reach]]
-            kept = (kept if done > 1 else []) + [path for path in whole if len(path) > 1]
-            self.consensus = consensus = Consensus(kept or [limits[:1].repeat(2, 0)], reach)
-            pairs = self._pairs(consensus, spread, random)
+            steps = np.linalg.norm(np.diff(paths, axis=1), axis=2)
+            trimmed = (
+                self._trimmed(path, TRIMMED if done else FIRST_TRIMMED) for path in paths[steps.max(1) < JUMP * reach]
+            )
+            rounds.append([path for path in trimmed if len(path) > 1] or [limits[:1].repeat(2, 0)])
+            if done < ROUNDS - 1:
+                pairs = self._pairs([*chain(*(rounds[1:] or rounds))], spread, random).clip(low, high)
+        self.consensus = Consensus([*chain(*rounds[1:])], reach)
         self.speed = max(float(np.quantile(steps, 0.85)) / dt, 1e-9)
         """A brisk speed of the model's."""
-        labels = consensus.tree.query(consensus.points)[1]
-        moves = np.column_stack([labels[:-1], labels[1:]])[np.diff(consensus.owners) == 0]
-        self._edges = np.unique(moves[consensus.agreed[moves].all(1) & (moves[:, 0] != moves[:, 1])], axis=0)
 
-    def _trimmed(self, path: Array) -> Array:
+    def _trimmed(self, path: Array, reaches: float) -> Array:
         points = evenly(path, self.reach / 6)
-        return points[round(6 * TRIMMED) : -round(6 * TRIMMED)]
+        return points[round(6 * reaches) : -round(6 * reaches)]
 
-    @staticmethod
-    def _pairs(consensus: Consensus, spread: float, random: np.random.Generator) -> Array:
-        """Ends where at least two samples went, and more often where few did."""
-        places, support = consensus.places, consensus.support
-        weights = (support > 1) / support.clip(consensus.quorum) + 1e-12
-        starts = places[random.choice(len(places), SAMPLES, p=weights / weights.sum())]
-        chances = weights * np.exp(-np.square(places - starts[:, None]).sum(2) / (2 * spread**2)) + 1e-300
-        return np.stack([starts, places[[random.choice(len(places), p=own / own.sum()) for own in chances]]], 1)
+    def _pairs(self, paths: list[Array], spread: float, random: np.random.Generator) -> Array:
+        """Ends where several `paths` went, more often in regions where few did, and in the middle of those.
 
-    def way(self, start: Array, goal: Array, depths: Array) -> Array | None:
-        """The cheapest way (point, axis) that the samples agree on, or None.
-
-        Args:
-            depths: (place,): how deep each of the consensus's places lies in a constraint. Deeper than the reach, it
-                is closed.
+        They are never further apart along known ways than a long sample is: the model would have to invent a short cut.
         """
-        consensus, count = self.consensus, len(self.consensus.places)
-        places = np.vstack([consensus.places, start, goal])
-        tolls = 1 + DOUBT * (consensus.quorum / consensus.support) ** 2 + 20 * (depths.clip(0) / self.reach) ** 2
-        tolls = np.append(np.where(consensus.agreed & (depths < self.reach), tolls, np.inf), [1.0, 1.0])
-        hooks = []
-        for end in (count, count + 1):
-            distances = np.where(tolls[:count] < np.inf, np.linalg.norm(places[:count] - places[end], axis=1), np.inf)
-            near = np.flatnonzero(distances <= min(distances.min() + consensus.radius, HOOK * self.reach))
-            hooks.append(np.column_stack([np.full(len(near), end), near]))
-        edges = np.vstack([self._edges, hooks[0], hooks[1][:, ::-1]])
-        costs = np.linalg.norm(np.diff(places[edges], axis=1)[:, 0], axis=1) * tolls[edges].mean(1) + 1e-12
-        graph = csr_array((costs[costs < np.inf], edges[costs < np.inf].T), shape=(count + 2, count + 2))
-        previous, way = dijkstra(graph, indices=count, return_predecessors=True)[1].tolist(), [count + 1]
-        while previous[way[-1]] >= 0:
-            way.append(previous[way[-1]])
-        if way[-1] != count:
-            return None
-        points = evenly(places[way[::-1]], consensus.radius / 2)
-        points[1:-1] = gaussian_filter1d(points, 2.0, axis=0, mode="nearest")[1:-1]
-        return consensus.centered(points)
+        consensus = Consensus(paths, self.reach)
+        places, support = consensus.places, consensus.support
+        busiest = np.array(
+            [support[near].max() for near in consensus.tree.query_ball_point(places, REGION * self.reach)]
+        )
+        weights = (support >= LEAST_QUORUM) * (support / busiest) ** 2 / busiest.clip(
+            consensus.quorum
+        ) ** RARITY + 1e-12
+        starts = random.choice(len(places), SAMPLES, p=weights / weights.sum())
+        moves = consensus.moves(LEAST_QUORUM)
+        graph = csr_array((np.linalg.norm(np.diff(places[moves], axis=1)[:, 0], axis=1), moves.T), (len(places),) * 2)
+        longest = np.quantile([np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in paths], LONG)
+        within = dijkstra(graph, False, starts) <= longest
+        chances = within * weights * np.exp(-np.square(places - places[starts, None]).sum(2) / (2 * spread**2))
+        pairs = places[np.column_stack([starts, [random.choice(len(places), p=own / own.sum()) for own in chances]])]
+        return pairs + random.normal(0, WANDER * self.reach, pairs.shape)
 
 
 def timed(path: Array, dt: float, speed: float, acceleration: float, first_speed: float = 0.0) -> Array:

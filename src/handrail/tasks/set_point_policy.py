@@ -1,4 +1,4 @@
-"""A small Diffusion Policy for a point: from its last set points, it denoises the next ones as offsets."""
+"""A small Diffusion Policy for a point: from its last set points, it denoises the next steps."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -21,8 +21,10 @@ STEPS = 10
 """The denoising steps for a chunk."""
 FREQUENCIES = (1.0, 2.0, 4.0, 8.0, 16.0)
 """The network reads the sines and cosines of the set point at these, in radians over half the data's range."""
-RETURN = 12
+RETURN = 8
 """In training the set point is displaced, and the actions return to the demonstration within so many rows."""
+SCALE = 2.0
+"""The model's unit is this many times the root mean square step."""
 PAST = 3
 """Its heading is the way that the set point has come in so many rows. That keeps it to one mode."""
 SLOWED = 0.4
@@ -34,7 +36,7 @@ def features(places: Tensor, headings: Tensor, config: Config) -> Tensor:
     low, high = places.new_tensor(config.training["places"])
     own = (places - (low + high) / 2) / ((high - low).max() / 2)
     angles = (own[..., None] * places.new_tensor(FREQUENCIES)).flatten(1)
-    return torch.cat([2 * own, angles.sin(), angles.cos(), headings * (config.horizon / PAST / max(config.high))], 1)
+    return torch.cat([2 * own, angles.sin(), angles.cos(), headings * (2 / PAST / max(config.high))], 1)
 
 
 def train_policy(
@@ -54,13 +56,15 @@ def train_policy(
     held = [np.pad(own, ((PAST, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
     data = Demonstrations(np.vstack(held), np.cumsum([len(own) for own in held]), 0)
     windows, limits = Windows(data, PAST + horizon + 1), [data.rows.min(0).tolist(), data.rows.max(0).tolist()]
-    every = windows.at(windows.starts)[:, PAST:]
-    extent = ((every - every[:, :1]).abs().amax((0, 1)) + 4 * jitter).tolist()
+    extent = [SCALE * float(np.sqrt(np.square(np.vstack([np.diff(own, axis=0) for own in episodes])).mean()))] * len(
+        channels
+    )
     network = {"type": "mlp", "horizon": horizon, "width": 256, "blocks": 3, "embed": 128}
     network["condition"] = len(channels) * (2 + 2 * len(FREQUENCIES))
     config = Config(network, list(channels), [-own for own in extent], extent, horizon, dt, steps=100, task=task)
-    config.training = {"places": limits}
+    config.clip, config.training = False, {"places": limits}
     recipe = Recipe(options.steps or 20_000, options.batch or 192, ema=0.998, seed=options.seed)
+    ahead = 3.0 + torch.arange(horizon)[:, None]
     fading = (1 - torch.arange(horizon + 1) / RETURN).clamp(min=0)[:, None]
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:
@@ -71,9 +75,9 @@ def train_policy(
         shift, error = jitter * torch.randn((2, *rows[:, 0].shape), generator=generator)
         headings = (rows[:, PAST] - rows[:, 0] + error / 2) * torch.where(chance < SLOWED, share, 1)
         rows = rows[:, PAST:] + fading * (2.5 * size * shift)[:, None]
-        clean, noisy, time = noised(model, rows[:, 1:] - rows[:, :1], generator)
+        clean, noisy, time = noised(model, rows.diff(dim=1), generator)
         error = model.network(noisy, time, features(rows[:, 0], headings, config).to(clean.device)) - clean
-        return error.square().mean() + horizon * error.diff(dim=1, prepend=0 * error[:, :1]).square().mean()
+        return error.square().mean() + (error.cumsum(1).square() / ahead).mean()
 
     torch.manual_seed(options.seed)
     train(Model(config), loss, recipe, options.out, options.resume)
@@ -103,7 +107,7 @@ class SetPointPolicy:
             eta=1.0,
             normalizer=model.normalizer,
             window=slice(0, rows),
-            actions="relative",
+            actions="delta",
             dt=config.dt,
             **settings,
         )
@@ -119,6 +123,6 @@ class SetPointPolicy:
         place, heading = torch.tensor(np.array([[set_point], [set_point - self._sent[0]]]), dtype=torch.float32)
         seen = features(place, heading, self.model.config)
         noise = torch.randn((1, *self.model.pinned.shape), generator=self.generator)
-        chunk = set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy()
+        chunk = set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy().cumsum(0)
         self._sent += [*chunk]
         return chunk

@@ -10,7 +10,7 @@ from handrail.tasks.avoiding.demonstrations import CHANNELS, DT, read_episodes
 from handrail.tasks.base import Outcome, Task
 from handrail.trajectory import Trajectory
 
-HORIZON, JITTER = 32, 0.006
+HORIZON, JITTER = 32, 0.008
 """The rows that the policy predicts, and the metres by which training displaces it."""
 
 
