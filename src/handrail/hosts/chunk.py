@@ -179,7 +179,8 @@ class Chunk:
         guard, request = self.filters[rewriter.member], self._request(rewriter)
         unplaced = guard.state.history is None
         try:
-            decision = guard.decide(request._replace(keep_unsafe=self.keep_unsafe and not request.correct))
+            has_choice = request.correct or len(request.candidates) > 1
+            decision = guard.decide(request._replace(keep_unsafe=self.keep_unsafe and not has_choice))
             fell_back = decision.fields["outcome"] in FALLBACKS
             if self.keep_unsafe:
                 return guard.decide(request._replace(keep_unsafe=True)) if fell_back else decision
