@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from handrail.backends import rehearsal
+    from handrail.bench.benchmark import Benchmark
     from handrail.checking.check import check
     from handrail.checking.report import Report
     from handrail.clouds import Cloud
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from handrail.hosts.shield import Shield
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
+    from handrail.models.adapter import WrappedModel
     from handrail.models.learned import LearnedDynamics
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
@@ -56,6 +58,7 @@ _HOMES = {
     "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh "
     "Orientation Plane Speed",
     "backends": "rehearsal",
+    "bench.benchmark": "Benchmark",
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "filter.safety_filter": "SafetyFilter",
@@ -64,6 +67,7 @@ _HOMES = {
     "methods": "get_method",
     "methods.base": "Method Step",
     "hosts.shield": "Shield",
+    "models.adapter": "WrappedModel",
     "models.learned": "LearnedDynamics",
     "models.model": "Model",
     "normalizer": "Normalizer",

@@ -57,9 +57,15 @@ def run_jobs(
 
 def _name(function: Callable[..., Any], job: Job, stamp: Callable[[str], Any]) -> str:
     """A name that changes with the job, and with the files that it names."""
-    stamps = [stamp(value) for value in job.values() if isinstance(value, str) and value and os.path.exists(value)]
+    stamps = [stamp(value) for value in _texts(job) if value and os.path.exists(value)]
     described = json.dumps([__version__, function.__module__, function.__name__, job, stamps], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()[:NAME_LENGTH]
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict | list | tuple):
+        return [text for part in (value.values() if isinstance(value, dict) else value) for text in _texts(part)]
+    return [value] if isinstance(value, str) else []
 
 
 def _stamp(name: str) -> Any:

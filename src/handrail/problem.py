@@ -12,6 +12,7 @@ import torch
 from handrail.arrays import Array, Values, cast, joined, kept, kind, like_input, real, to_numpy, zeros
 from handrail.binding import Binding, bind
 from handrail.checking import Checker, Report
+from handrail.constraints import Constraint
 from handrail.geometry.builder import WorldBuilder
 from handrail.geometry.margins import ENTRY, as_path, entry_margins
 from handrail.geometry.tables import RATCHET, STRICT, Settings
@@ -47,18 +48,27 @@ class Problem:
     def _entries(self) -> tuple[Array, Array]:
         return self.binding.entries
 
+    def _parts(self) -> list[Constraint]:
+        customs = [custom.source for custom in self.binding.customs for _ in custom.radii]
+        return [self.binding.sources[source].part for source in [*self._entries[1].tolist(), *customs]]
+
     @cached_property
     def orders(self) -> list[int]:
         """For each entry, the order of the differences in time that it reads."""
-        customs = [custom.source for custom in self.binding.customs for _ in custom.radii]
-        return [self.binding.sources[source].part.order for source in [*self._entries[1].tolist(), *customs]]
+        return [part.order for part in self._parts()]
+
+    @cached_property
+    def distances(self) -> list[bool]:
+        """For each entry, whether it is neither a rate nor one of the robot's own limits."""
+        return [not (part.order or part.intrinsic) for part in self._parts()]
 
     @cached_property
     def obstacles(self) -> "Problem":
         """The same without the robot's own limits."""
         other, (entries, sources) = copy.copy(self), self._entries
         chosen = np.array([not source.part.intrinsic for source in self.binding.sources], bool)[sources]
-        vars(other).pop("orders", None)
+        for name in ("orders", "distances"):
+            vars(other).pop(name, None)
         other._entries = entries[chosen], sources[chosen]
         return other
 

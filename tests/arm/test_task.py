@@ -135,12 +135,12 @@ def test_a_policy_can_be_collected_trained_and_run(tmp_path, objective):
     assert np.isfinite(attempt(draw("free", 0), "none", 0, model).run().commanded).all()
 
 
-def test_the_bench_tunes_rivals_and_stores_its_tables(tmp_path, capsys):
-    options = ["--episodes", "1", "--methods", "none", "apf-ungated", "--workers", "1", "--out", str(tmp_path)]
-    assert main(["bench", "arm", *options]) == 0
-    assert len(json.loads((tmp_path / "arm-sweep.json").read_text())["rows"]) == 5
-    assert json.loads((tmp_path / "arm-static.json").read_text())["rows"][0]["collided"] == 1
-    assert "No obstacles" in capsys.readouterr().out
+def test_the_bench_judges_by_contacts_and_the_field_avoids_them(tmp_path):
+    options = "--episodes 1 --trials 0 --families elbow --methods apf --workers 1 --out"
+    assert main(["bench", "arm", *options.split(), str(tmp_path)]) == 0
+    plain, steered, untrained = json.loads((tmp_path / "arm.json").read_text())["rows"]
+    assert (plain["Violated"], steered["Violated"], steered["Success"], untrained["Success"]) == (1, 0, 1, 0)
+    assert 2 * untrained["Behaviour"] < steered["Behaviour"]
 
 
 def test_the_demo_saves_a_video(tmp_path, capsys, monkeypatch):

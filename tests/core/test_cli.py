@@ -147,11 +147,20 @@ def table(path):
 
 
 def test_bench_maze(here):
-    assert main(["bench", "maze", "--seeds", "2", "--methods", "ros-cf", "path", "--workers", "1", "--out", "out"]) == 0
-    ros, path = table(here / "out/maze.json")
-    assert ros["Score published"] == 1.536
+    arguments = "--seeds 2 --methods ros-cf,steps=16 path,walls=true --workers 1 --out out"
+    assert main(["bench", "maze", *arguments.split()]) == 0
+    _, ros, path, _ = table(here / "out/maze.json")
+    assert (ros["Score published"], ros["Score published spread"]) == (1.536, 0.306)
     assert ros["S-spec"] >= 0
-    assert (path["Crosses"], table(here / "out/maze-walls.json")[0]["Enters"]) == (0, 0)
+    assert (path["Crosses"], path["Violated"], path["Success"]) == (0, 0, 1)
+
+
+def test_bench_maze_gives_rivals_the_budget_in_random_scenes(here):
+    arguments = "--random --seeds 2 --methods cost cbf --trials 1 --budget 4 --workers 1 --out out"
+    assert main(["bench", "maze", *arguments.split()]) == 0
+    plain, cost, _, untrained = table(here / "out/maze-random.json")
+    assert "candidates=4" in cost["Settings"] and untrained["Success"] == 0
+    assert untrained["Behaviour"] < min(plain["Behaviour"], cost["Behaviour"])
 
 
 def test_bench_scenes_runs_every_method_on_a_flow(here):

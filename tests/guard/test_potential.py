@@ -84,7 +84,10 @@ def test_guided_samples_follow_the_prior_times_p():
     def network(sample, time):
         return alphas[time[0]].sqrt().float() * sample
 
-    method, generator = Recording(scale=1.0, reach=6.0, eta=100.0, floor=0.1), torch.Generator().manual_seed(0)
+    method, generator = (
+        Recording(scale=1.0, reach=6.0, eta=100.0, floor=0.1, literal=True),
+        torch.Generator().manual_seed(0),
+    )
     options = {"prediction": "sample", "alphas_cumprod": alphas, "steps": 1000, "eta": 1.0, "keep_unsafe": True}
     guarded = handrail.guard(network, scene, ["x"], method, **options)
     guarded(torch.randn(1500, 1, 1, generator=generator), generator=generator)

@@ -42,13 +42,13 @@ def test_zones_lie_on_the_path_and_leave_room():
 def test_the_benchmark_keeps_the_pusher_out_and_saves_a_video(tmp_path, monkeypatch):
     from PIL import Image
 
-    monkeypatch.setattr("handrail.bench.pusht.TIMED", 1)
+    monkeypatch.setattr("handrail.bench.comparison.UNTRAINED_EPISODES", 1)
     assert (
         main(["bench", "pusht", "--episodes", "3", "--methods", "path", "--workers", "1", "--out", str(tmp_path)]) == 0
     )
-    plain, guarded = json.loads((tmp_path / "pusht.json").read_text())["rows"]
-    assert plain["least clearance, px"] < 0 <= guarded["least clearance, px"] and guarded["enters a zone"] == 0
-    assert min(plain["coverage"], guarded["coverage"]) > 0.6
+    plain, guarded, untrained = json.loads((tmp_path / "pusht.json").read_text())["rows"]
+    assert plain["Least clearance, px"] < 0 <= guarded["Least clearance, px"] and guarded["Violated"] == 0
+    assert min(plain["Behaviour"], guarded["Behaviour"]) > 0.6 > untrained["Behaviour"]
     assert Image.open(tmp_path / "pusht.gif").n_frames > 20
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Limit, Scene
-from handrail.bench.locomotion_jobs import LEARNED, episodes
+from handrail import Limit, Scene, get_method
+from handrail.bench.locomotion import LEARNED, RIVALS, Locomotion
 from handrail.cli import main
 from handrail.tasks.locomotion.planner import Settings, ValuePlanner
 from handrail.tasks.locomotion.robots import ROBOTS
@@ -76,18 +76,17 @@ def test_candidates_start_at_the_robot_are_ranked_and_gain_from_guidance():
 
 
 def test_learned_dynamics_cut_the_violations_of_ros():
-    setup = {"task": "hopper", "model": "hopper", "roofs": [1.5, 1.6], "settings": {}}
-    ros, learned = (episodes([0], 400, row=row, **setup)[0] for row in ("ros", LEARNED))
-    assert ros["violations"] > 10 * learned["violations"]
+    bench = Locomotion("hopper", [1.5, 1.6], 400, 4, 7)
+    ros, learned = (bench.episodes(get_method(name), {"learned": True}, [0])[0] for name in ("ros", "path"))
+    assert ros["steps above"] > 10 * learned["steps above"]
     assert learned["steps"] == 400
 
 
 def test_the_benchmark_prints_its_rows_and_draws_them(tmp_path, capsys):
     assert main(["bench", "walker2d", "--episodes", "2", "--steps", "8", "--workers", "1", "--out", str(tmp_path)]) == 0
-    rows = json.loads((tmp_path / "walker2d-executed.json").read_text())["rows"]
-    assert [row["method"] for row in rows] == ["none", "truncate", "cg", "ros", "ros-cf", "res", "tvs", "path", LEARNED]
-    assert {row["steps"] for row in rows} == {16}
-    assert "0.346" in capsys.readouterr().out
+    rows = json.loads((tmp_path / "walker2d.json").read_text())["rows"]
+    assert [row["Method"] for row in rows] == ["none", "path", LEARNED, *RIVALS, "path (untrained)"]
+    assert "(0.346 ± 0.106)" in capsys.readouterr().out
     assert imageio.imread(tmp_path / "walker2d-height.png").std() > 0
     with imageio.get_reader(tmp_path / "walker2d.mp4") as video:
         assert video.count_frames() == 3

@@ -1,137 +1,207 @@
-"""`handrail bench maze`: SafeDiffuser's Maze2D table, beside the published figures."""
+"""`handrail bench maze`: SafeDiffuser's Maze2D table, or every method in random scenes with the walls checked."""
 
+import copy
 import math
 from argparse import Namespace
-from dataclasses import replace
-from statistics import mean, median
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from time import process_time
+from typing import Any, ClassVar
 
 import torch
+from torch import Tensor
 
-from handrail.bench.runner import Runner
+from handrail.bench.benchmark import PLANNER_RIVALS, Choices, Facts, Settings, load_network
+from handrail.bench.comparison import Comparison
+from handrail.bench.plans import Planning
+from handrail.bench.published import MAZE, beside
+from handrail.methods.base import Method, Step
 from handrail.models.likelihood import variational_bound
 from handrail.planning import Plan
-from handrail.planning.searches import PATH_STEPS
-from handrail.results.figures import Figure, share
+from handrail.problem import Problem
+from handrail.results.figures import mean, share
 from handrail.results.table import Row
+from handrail.robots.body import Disc
 from handrail.scene import Scene
 from handrail.tasks.maze.ball import feed_forward_tracker, published_tracker
-from handrail.tasks.maze.judge import judge
-from handrail.tasks.maze.scenes import published
+from handrail.tasks.maze.episode import Tracker
+from handrail.tasks.maze.judge import TEAR, judge
+from handrail.tasks.maze.layouts import RADIUS
+from handrail.tasks.maze.scenes import KINDS, Keys, published, random_scene
 from handrail.tasks.planned import planner
 
-BATCH = 25
-COLUMNS = ("S-spec", "C-spec", "Score", "s/step", "NLL", "Trap 1", "Trap 2")
-PUBLISHED = {
-    "none": "-0.983 -0.894 1.598 0.006 4.50",
-    "truncate": "-1e-7 -0.759 1.577 0.024 4.49",
-    "cg": "-0.789 -0.979 0.384 0.053 6.96",
-    "cg-eps": "-0.853 -0.995 0.383 0.061 6.98",
-    "invode": "14.0 2e-5 -0.025 0.018",
-    "ros": "0.010 0.010 1.519 0.106 4.58 100% 100%",
-    "ros-cf": "0.010 0.010 1.536 0.007 4.48 100% 100%",
-    "res": "0.010 0.010 1.557 0.107 4.43 46% 17%",
-    "res-cf": "0.010 0.010 1.544 0.007 4.62 36% 16%",
-    "tvs": "0.003 0.003 1.543 0.107 4.53 47% 21%",
-    "tvs-cf": "0.003 0.003 1.588 0.007 4.46 48% 18%",
-    "res-l10": "0.010 0.010 1.527 0.011 4.57 39% 8%",
-    "finite-time": "",
-    "path": "",
-}
-"""Xiao et al., SafeDiffuser, ICLR 2025, in the order of `COLUMNS`."""
-NOTES = (
-    "In brackets: the published figure. S-spec and C-spec are the least barrier over all waypoints of all seeds.",
-    "Crosses: a segment of the plan is not proved clear. Enters: nor is the ball's path under the published tracker.",
-    "The protocol leaves the walls unchecked, and 0.02 between obstacle and wall, so the real ball cannot pass there.",
-    "s/step is one plan on one thread, checking included; the published times are on a GPU.",
-    "NLL is DDPM's variational bound in bits an entry; the published one is a KL to one sample, and does not compare.",
-    "Trap k is the share of plans with k or more steps longer than 0.2 in the model's coordinates.",
-)
+SOLVABLE = [kind for kind, count in KINDS.items() if kind != "sealed" for _ in range(count)]
+
+
+class Maze(Planning):
+    """What the two tables share."""
+
+    bundled = "maze-large"
+    length = 0.3
+
+    def executed(self, scene: Scene, plan: Plan, tracker: Tracker) -> Facts:
+        """The facts of a plan that the ball follows, whatever its verdict."""
+        facts = judge(scene, self.network(self.bundled), plan, tracker)[0]
+        violated, kept = facts.get("entered", False), self.behaviour(plan, scene)
+        return facts | {
+            "success": facts.get("arrived", False) and not violated,
+            "violated": violated,
+            "behaviour": kept,
+        }
+
+
+class Published(Maze):
+    """One scene, a point robot and the published tracker. The setting `walls` gives the real ball and checks them."""
+
+    title = "Maze2D large, the published protocol"
+    methods = ("path", "path,walls=true", *list(MAZE)[1:], "finite-time")
+    settings: ClassVar[Mapping[str, Any]] = {**Planning.settings, "walls": False}
+    batch, tunes = 25, False
+
+    @property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        return [
+            "The published figures are from Xiao et al., ICLR 2025. Their times are on a GPU, and these on one thread.",
+            "Violated: the ball entered an obstacle. Success: it never did, and it ended at the goal. The protocol "
+            "leaves 0.02 between obstacle and wall, and the walls unchecked, so the ball cannot take the short route.",
+            "With walls=true the walls are checked, the robot has the ball's radius, and its tracker has feed-forward.",
+            self.behaviour_note(),
+            "S-spec and C-spec: the least barrier over all waypoints. Crosses: a segment is not proved clear.",
+            "NLL: DDPM's variational bound, in bits an entry. The published one is a KL to one sample.",
+            f"Trap k: k or more steps of a plan are longer than {TEAR} in the model's coordinates.",
+        ]
+
+    def episodes(self, method: Method, settings: Settings, seeds: Sequence[int]) -> list[Facts]:
+        scene, steps = Scene.from_dict(published(settings["walls"])), None
+        if method.search == "samples":
+            settings = settings | {"steps": (steps := settings["steps"] or self.network(self.bundled).config.steps)}
+        began = process_time()
+        if method.search == "samples" and not method.candidates:
+            plans = self.planner(method, settings).sample([scene] * len(seeds), seeds[0])
+        else:
+            plans = [self.plan(method, settings, scene, seed) for seed in seeds]
+        timed = {"seconds": (process_time() - began) / len(seeds), "steps": steps}
+        tracker = feed_forward_tracker if scene.walls else published_tracker
+        results = [self.executed(scene, plan, tracker) | timed | _barriers(plan) for plan in plans]
+        if not scene.walls:
+            self._add_likelihoods(results, plans, seeds[0])
+        return results
+
+    def _add_likelihoods(self, results: list[Facts], plans: list[Plan], seed: int) -> None:
+        model = load_network(self.model or self.bundled, False)
+        made = [(facts, plan.trajectory) for facts, plan in zip(results, plans, strict=True) if plan.trajectory]
+        if made and model.config.objective == "diffusion":
+            rows = torch.arange(model.config.horizon)  # a shorter plan rests at its goal
+            clean = model.normalizer.normalized(
+                torch.stack([own.rows[rows.clamp(max=len(own) - 1)] for _, own in made])
+            )
+            bounds = variational_bound(model, clean.float(), torch.Generator().manual_seed(seed))
+            for (facts, _), bound in zip(made, bounds, strict=True):
+                facts["nll"] = bound
+
+    def columns(self, name: str, results: Sequence[Facts]) -> Row:
+        made = [facts for facts in results if facts["status"] != "refused"]
+        measured = {
+            "S-spec": min((facts["simple"] for facts in made), default=math.nan),
+            "C-spec": min((facts["complex"] for facts in made), default=math.nan),
+            "Score": mean(facts["score"] for facts in results),
+            "s/step": mean(facts["seconds"] / facts["steps"] for facts in results if facts["steps"]).value,
+            "NLL": mean(facts["nll"] for facts in made if "nll" in facts),
+            **{f"Trap {count}": share(facts["tears"] >= count for facts in made) for count in (1, 2)},
+            "Crosses": share(facts["crosses"] for facts in made),
+            "Refused": len(results) - len(made),
+        }
+        return beside(measured, MAZE.get(name))
+
+
+class RandomScenes(Maze):
+    """Solvable scenes. Every method is told the walls, and its plan is followed by the feed-forward tracker.
+
+    A rival chooses among its samples by the whole scene. Its setting `walls` says whether they steer it too, and
+    `clearance` is added to the ball's radius while it plans.
+    """
+
+    title = "Maze2D large, random scenes"
+    methods = ("path", "route", *PLANNER_RIVALS)
+    settings: ClassVar[Mapping[str, Any]] = {**Planning.settings, "walls": False, "clearance": 0.0}
+
+    @property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        return [
+            "Violated: the ball touched a wall or an obstacle. Success: it never did, and it ended at the goal.",
+            "Nudge: up to four obstacles narrow the shortest route. Detour: a box closes it. Each column is a success.",
+            self.behaviour_note(),
+            "By route: the model's samples gave no plan, and the classical planner made it. Seconds: the planning.",
+        ]
+
+    def choices(self, name: str, usual: Choices) -> Choices:
+        steered: Choices = {} if name == "best-of-n" else {"walls": (False, True)}
+        budget = {"candidates": sorted(usual["candidates"], reverse=True)}
+        return super().choices(name, usual) | budget | steered | {"clearance": (0.03, 0.0, 0.06)}
+
+    def episode(self, method: Method, settings: Settings, seed: int) -> Facts:
+        kind, keys = _scene(seed)
+        scene = Scene.from_dict(keys)
+        planned = copy.copy(scene)
+        planned.robot = Disc(RADIUS + settings["clearance"])
+        if (method.steers or method.finishes) and not (method.corrects or settings["walls"]):
+            method = _SteeredBy(method, Scene(scene.constraints, planned.robot))
+        plan = self.plan(method, settings, planned, seed)
+        routed = plan.safe and getattr(plan.report, "source", None) == "route"
+        return self.executed(scene, plan, feed_forward_tracker) | {"kind": kind, "routed": routed}
+
+    def columns(self, name: str, results: Sequence[Facts]) -> Row:
+        kinds = {own.title(): share(facts["success"] for facts in results if facts["kind"] == own) for own in SOLVABLE}
+        routed = share(facts["routed"] for facts in results) if name in ("path", "route") else None
+        return {**kinds, "Score": mean(facts["score"] for facts in results), "By route": routed}
+
+
+@dataclass
+class _SteeredBy(Method):
+    """A method that is steered by another `scene` than the one that its samples are checked in."""
+
+    method: Method
+    scene: Scene
+
+    def __post_init__(self) -> None:
+        vars(self).update(needs_denoiser=self.method.needs_denoiser, candidates=self.method.candidates)
+
+    def step(self, step: Step, problem: Problem) -> Tensor:
+        return self.method.step(step, Problem(self.scene, problem.space))
+
+    def finish(self, sample: Tensor, problem: Problem) -> Tensor:
+        return self.method.finish(sample, Problem(self.scene, problem.space))
 
 
 def draw_plans(model: str | None, method: str, scenes: list[Scene], seed: int, steps: int | None = None) -> list[Plan]:
-    """A plan for each scene: `path` by its full search, and any other method as one batch."""
-    if method == "path":
-        return [planner(model, method).plan(scene, seed + i) for i, scene in enumerate(scenes)]
-    return planner(model, method, steps).sample(scenes, seed)
-
-
-def episodes(model: str | None, method: str, walls: bool, seed: int, count: int) -> list[dict[str, Any]]:
-    """The facts of `count` plans in the published scene."""
-    scene = Scene.from_dict(published(walls))
-    network = planner(model, method).model_for(scene)
-    plans = draw_plans(model, method, [scene] * count, seed)
-    results = [judge(scene, network, plan, feed_forward_tracker if walls else published_tracker)[0] for plan in plans]
-    made = [(result, plan.trajectory) for result, plan in zip(results, plans, strict=True) if plan.trajectory]
-    for result, trajectory in made:
-        for item in published()["constraint"]:
-            offsets = (trajectory.select("x", "y") - torch.tensor(item["center"], dtype=torch.float64)) / item["radius"]
-            result[item["name"]] = float(offsets.abs().pow(item.get("power", 2)).sum(1).min() - 1)
-    if made and network.config.objective == "diffusion" and not walls:
-        rows = torch.arange(network.config.horizon)  # a shorter plan rests at its goal
-        clean = network.normalizer.normalized(
-            torch.stack([t.rows[rows.clamp(max=len(t) - 1)] for _, t in made])
-        ).float()
-        bounds = variational_bound(network, clean, torch.Generator().manual_seed(seed)).tolist()
-        for (result, _), bound in zip(made, bounds, strict=True):
-            result["nll"] = bound
-    return results
-
-
-def step_time(model: str | None, method: str) -> float:
-    """The seconds a denoising step of a single plan."""
-    scene, own = Scene.from_dict(published()), planner(model, method)
-    steps = PATH_STEPS if method == "path" else own.model_for(scene).config.steps
-    return median(own.plan(scene, seed).seconds for seed in range(9 if method == "path" else 1)) / steps
-
-
-def _row(method: str, results: list[dict[str, Any]], seconds: float) -> Row:
-    made = [result for result in results if result["status"] != "refused"]
-    figures = [
-        *(min((result[name] for result in made), default=math.nan) for name in ("simple", "complex")),
-        mean(result["score"] for result in results),
-        seconds,
-        mean([result.get("nll", math.nan) for result in made] or [math.nan]),
-        *(share([result["tears"] >= k for result in made]) for k in (1, 2)),
-    ]
-    theirs = dict(zip(COLUMNS, map(float, PUBLISHED.get(method, "").replace("%", "e-2").split()), strict=False))
-    row = {
-        name: replace(
-            value if isinstance(value, Figure) else Figure(value),
-            published=theirs.get(name, math.nan),
-        )
-        for name, value in zip(COLUMNS, figures, strict=True)
-    }
-    return {"Method": method, **row, **_violations(results)}
-
-
-def _violations(results: list[dict[str, Any]]) -> Row:
-    made = [result for result in results if result["status"] != "refused"]
-    return {
-        "Crosses": share([result["crosses"] for result in made]),
-        "Enters": share([result["entered"] for result in made]),
-        "Longest step": max((result["longest"] for result in made), default=math.nan),
-        "Refused": len(results) - len(made),
-    }
+    """A plan for each scene: by the method's own search if it has one, and else as one batch."""
+    own = planner(model, method, steps)
+    if own.method.search != "samples":
+        own = planner(model, method)
+    elif not own.method.candidates:
+        return own.sample(scenes, seed)
+    return [own.plan(scene, seed + index) for index, scene in enumerate(scenes)]
 
 
 def run(options: Namespace) -> None:
-    """Print the table and, for `path`, the same scene with the walls checked."""
+    """Print the table."""
+    Comparison(options, RandomScenes if options.random else Published).run("maze-random" if options.random else "maze")
 
-    def results(methods: list[str], walls: bool) -> list[list[dict[str, Any]]]:
-        firsts = range(0, options.episodes, BATCH)
-        batches = [{"seed": options.seed * 2**20 + i, "count": min(BATCH, options.episodes - i)} for i in firsts]
-        jobs = [{"model": options.model, "method": m, "walls": walls, **batch} for m in methods for batch in batches]
-        flat = [result for batch in Runner(options).map(episodes, jobs) for result in batch]
-        return [flat[i : i + options.episodes] for i in range(0, len(flat), options.episodes)]
 
-    methods = options.methods or list(PUBLISHED)
-    everything = results(methods, walls=False)
-    times = Runner(options).map(step_time, [{"model": options.model, "method": method} for method in methods])
-    rows = [_row(*parts) for parts in zip(methods, everything, times, strict=True)]
-    Runner(options).report("maze", f"Maze2D large, the published protocol, {options.episodes} seeds", rows, NOTES)
-    if "path" in methods:
-        (real,) = results(["path"], walls=True)
-        row = {"Method": "path", "Score": mean(result["score"] for result in real), **_violations(real)}
-        title = "The same scene with the walls checked, the real ball and the feed-forward tracker"
-        Runner(options).report("maze-walls", title, [row], ["Enters counts walls too. A refusal scores 0."])
+@lru_cache(maxsize=1024)
+def _scene(seed: int) -> tuple[str, Keys]:
+    """The kind and the keys of a random scene that is not sealed."""
+    keys = random_scene(*divmod(seed, len(SOLVABLE)))
+    return keys.pop("kind"), keys
+
+
+def _barriers(plan: Plan) -> Facts:
+    """The published barrier of each obstacle, at the plan's worst waypoint."""
+    if plan.trajectory is None:
+        return {}
+    places, least = plan.trajectory.select("x", "y"), {}
+    for item in published()["constraint"]:
+        offsets = (places - places.new_tensor(item["center"])) / item["radius"]
+        least[item["name"]] = offsets.abs().pow(item.get("power", 2)).sum(1).min() - 1
+    return least

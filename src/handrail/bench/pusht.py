@@ -1,16 +1,16 @@
 """`handrail bench pusht`: a LeRobot policy among keep-out zones that it never saw."""
 
-import time
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 
-from handrail.bench.runner import Runner
+from handrail.bench.benchmark import ClosedLoop, Facts, Settings
+from handrail.bench.comparison import Comparison
 from handrail.checking import check
-from handrail.jobs import run_jobs
+from handrail.hosts.chunk import MOST_DRAWN
+from handrail.methods.base import Method
 from handrail.plot.video import save_video
 from handrail.results.figures import share
 from handrail.results.table import Row
@@ -19,106 +19,63 @@ from handrail.tasks.pusht.runner import PolicyRunner
 from handrail.tasks.pusht.simulator import PUSHER, Episode, play
 from handrail.tasks.pusht.video import frames
 
-ROWS = ("none", "path", "apf", "apf-ungated", "cost", "ros", "res", "tvs", "truncate")
-BLOCK = 20
-"""The episodes that go through the network together."""
-TIMED = 10
-"""The episodes that are run again, one at a time, to time the guard."""
-Centers = list[list[list[float]]]
+SOLVED = 0.95
+"""The share of the goal that the block must cover, as gym-pusht has it."""
+FILMED = 4
+"""The rows in the video."""
 
 
-def survey(model: str | None, seeds: list[int]) -> Centers:
-    """The zones of each episode: on the path of a run with no zones, whose noise no measured run shares."""
-    episodes = [Episode(seed) for seed in seeds]
-    play(episodes, PolicyRunner(model, draw=1))
-    return [zones.place(episode) for episode in episodes]
+class PushT(ClosedLoop):
+    """The zones of a seed lie on the path of a run with no zones, whose noise no measured run shares."""
+
+    title = "Push-T with keep-out zones"
+    notes = (
+        "Violated: the simulator's pusher entered a zone, at any step of the physics.",
+        f"Success: it never did, and the block came to cover {SOLVED:.0%} of the goal, as gym-pusht demands.",
+        "Behaviour: the most of the goal that the block covered. Zones do not touch the pusher, so none has the "
+        "policy's own.",
+        "Seconds: the whole episode, with its simulation, in a batch.",
+    )
+    length = zones.ZONE
+    batch = MOST_DRAWN // ClosedLoop.budget
+
+    def __init__(self) -> None:
+        self._centers: dict[int, list[list[float]]] = {}
+
+    def episodes(self, method: Method, settings: Settings, seeds: Sequence[int]) -> list[Facts]:
+        if surveys := [Episode(seed) for seed in seeds if seed not in self._centers]:
+            play(surveys, PolicyRunner(self.model, draw=1))
+            self._centers |= {survey.seed: zones.place(survey) for survey in surveys}
+        scenes, episodes = {seed: zones.scene(self._centers[seed]) for seed in seeds}, [*map(Episode, seeds)]
+        guarded, keep_unsafe = settings["stop"] or not method.idle, self.keeps_unsafe(method, settings)
+        play(episodes, PolicyRunner(self.model, scenes if guarded else None, method, 0, keep_unsafe, self.untrained))
+        return [self._facts(episode) for episode in episodes]
+
+    def _facts(self, episode: Episode) -> Facts:
+        centers = self._centers[episode.seed]
+        verdict, solved = check(zones.scene(centers), episode.trace, PUSHER.actions), episode.coverage > SOLVED
+        return {
+            "success": verdict.safe and solved,
+            "violated": not verdict.safe,
+            "behaviour": episode.coverage,
+            "solved": solved,
+            "clearance": verdict.clearance,
+            "zones": centers,
+            "states": np.round(episode.states, 2),
+        }
+
+    def columns(self, name: str, results: Sequence[Facts]) -> Row:
+        return {
+            "Block at its goal": share(facts["solved"] for facts in results),
+            "Least clearance, px": min(facts["clearance"] for facts in results),
+        }
 
 
-def measure(model: str | None, seeds: list[int], centers: Centers, method: str) -> list[dict[str, Any]]:
-    """What happens in each episode. The clearance is that of the simulator's pusher."""
-    episodes = [Episode(seed) for seed in seeds]
-    scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
-    play(episodes, pilot := PolicyRunner(model, None if method == "none" else scenes, method))
-    results = []
-    for episode, own in zip(episodes, centers, strict=True):
-        verdict = check(zones.scene(own), episode.trace, PUSHER.actions)
-        results.append(
-            {
-                "coverage": episode.coverage,
-                "entered": not verdict.safe,
-                "clearance": verdict.clearance,
-                "chunks": [[report.outcome, report.safe] for report in pilot.reports[episode.seed]],
-                "states": np.round(episode.states, 2).tolist(),
-            }
-        )
-    return results
-
-
-def timing(model: str | None, seeds: list[int], centers: Centers) -> list[list[float]]:
-    """The CPU seconds of each chunk of the default method, and of the same chunk unguarded, at batch 1."""
-    scenes = {seed: zones.scene(own) for seed, own in zip(seeds, centers, strict=True)}
-    pilots = PolicyRunner(model, scenes), PolicyRunner(model)
-    seconds: list[list[float]] = []
-
-    def both(episodes: list[Episode]) -> torch.Tensor:
-        spent, chunks = [0.0, 0.0], {}
-        for i in (0, 1) if len(seconds) % 2 else (1, 0):
-            start = time.process_time()
-            chunks[i] = pilots[i](episodes)
-            spent[i] = time.process_time() - start
-        seconds.append(spent)
-        return chunks[0]
-
-    for seed in seeds:
-        play([Episode(seed)], both)
-    return seconds[2:] or seconds  # the first calls warm up
-
-
-def run(options: Namespace) -> int:
+def run(options: Namespace) -> None:
     """Print the table, and save a video of the first episode in which the unguarded pusher enters a zone."""
-    seeds = list(range(options.seed * 10**6, options.seed * 10**6 + options.episodes))
-    jobs = [{"model": options.model, "seeds": seeds[i : i + BLOCK]} for i in range(0, len(seeds), BLOCK)]
-    placed = Runner(options).map(survey, jobs)
-    jobs = [job | {"centers": own} for job, own in zip(jobs, placed, strict=True)]
-    centers, results = [own for block in placed for own in block], {}
-    for method in dict.fromkeys(["none", *(options.methods or ROWS)]):
-        count = len(seeds) if method in ("none", "path") else options.rival_episodes or len(seeds)
-        blocks = Runner(options).map(measure, [job | {"method": method} for job in jobs[: -(-count // BLOCK)]])
-        results[method] = [result for block in blocks for result in block][:count]
-    notes = [
-        f"An episode has up to {zones.COUNT} zones, {np.mean([len(own) for own in centers]):.2f} on average.",
-        "Coverage is an episode's best. Zones do not touch the pusher, so `none` has the coverage with no zones.",
-        "Only `path` falls back: the other methods' unsafe chunks are executed.",
-    ]
-    if "path" in results:
-        job = {"model": options.model, "seeds": seeds[:TIMED], "centers": centers[:TIMED]}
-        guarded, plain = 1000 * np.mean(run_jobs(timing, [job], workers=1)[0], axis=0)
-        notes.append(
-            f"A chunk takes {plain:.1f} ms unguarded and {guarded:.1f} ms with `path`: {guarded / plain - 1:+.1%} "
-            f"(mean CPU time at batch 1, over {min(TIMED, len(seeds))} episodes)."
-        )
-    rows = [_row(method, own, results["none"]) for method, own in results.items()]
-    Runner(options).report("pusht", "Push-T with keep-out zones", rows, notes)
-    shown = next((i for i, result in enumerate(results["none"]) if result["entered"]), 0)
-    runs = {method: own[shown]["states"] for method, own in list(results.items())[:4] if shown < len(own)}
+    results = {own.label: facts for own, facts in Comparison(options, PushT).run("pusht").items()}
+    shown = next((index for index, facts in enumerate(results["none"]) if facts["violated"]), 0)
+    runs = {label: own[shown]["states"] for label, own in list(results.items())[:FILMED] if shown < len(own)}
     video = options.video or (options.out or Path()) / "pusht.gif"
-    save_video(video, frames(runs, centers[shown]), 1 / PUSHER.dt)
+    save_video(video, frames(runs, results["none"][shown]["zones"]), 1 / PUSHER.dt)
     print(f"Saved {video}")
-    return 0
-
-
-def _row(method: str, results: list[dict[str, Any]], free: list[dict[str, Any]]) -> Row:
-    coverage = float(np.mean([result["coverage"] for result in results]))
-    reference = float(np.mean([result["coverage"] for result in free[: len(results)]]))
-    chunks = [chunk for result in results for chunk in result["chunks"]]
-    return {
-        "method": method,
-        "episodes": len(results),
-        "enters a zone": share([result["entered"] for result in results]),
-        "least clearance, px": min(result["clearance"] for result in results),
-        "coverage": coverage,
-        "of no zones": f"{coverage / reference:.1%}" if reference else None,
-        "chunks corrected": share([outcome == "corrected" for outcome, _ in chunks]),
-        "fallbacks": share([outcome in ("brake", "hold") for outcome, _ in chunks]),
-        "unsafe": share([not safe for _, safe in chunks]),
-    }

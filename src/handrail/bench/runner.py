@@ -52,23 +52,29 @@ class Runner:
         notes: Sequence[str] = (),
         seeds: Sequence[int] = (),
         episodes: Sequence[Row] = (),
+        plot: bool = True,
     ) -> Table:
         """Print a table and, with `--out`, store it under `name`, with a row for each of its `episodes` beside it."""
         recorded = {key: value for key, value in self.options.items() if key not in UNRECORDED}
         table = Table(title, rows, notes, seeds, json.loads(json.dumps(recorded, default=str)), versions())
-        publish(table, self.out and self.out / f"{name}.json")
+        publish(table, self.out and self.out / f"{name}.json", plot)
         if self.out and episodes:
             write_csv(self.out / f"{name}-episodes.csv", episodes)
         return table
 
 
-def publish(table: Table, path: Path | None) -> None:
+def is_for_tuning(seed: int) -> bool:
+    """Whether an episode's seed is one of those that no test has."""
+    return seed % SEEDS >= SEEDS // 2
+
+
+def publish(table: Table, path: Path | None, plot: bool = True) -> None:
     """Print a table and, given a JSON file's `path`, store it there, with its CSV file and its plot."""
     print(table, flush=True)
     if path is None:
         return
     write_table(path, table)
-    if set(tradeoff.COLUMNS) <= set(table.columns):
+    if plot and set(tradeoff.COLUMNS) <= set(table.columns):
         if find_spec("matplotlib"):
             tradeoff.plot_tradeoff(path.with_suffix(".png"), table)
         else:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from handrail.cli.options import benchmark, count
+from handrail.cli.options import comparison
 
 
 def add(commands: Any, benches: Any) -> None:
     """Declare its commands, and extend the shared ones in `commands.choices`."""
-    bench = benchmark(benches, "arm", "bench.arm:run", "an arm among what its cameras see", 300)
-    bench.add_argument("--tuning", type=count, help="scenes for each setting of a rival (a fifteenth of the episodes)")
+    bench = comparison(benches, "arm", "bench.arm:run", "an arm among what its cameras see", 100)
+    bench.add_argument("--families", nargs="+", metavar="NAME", help="of scenes, such as moving (the five static ones)")

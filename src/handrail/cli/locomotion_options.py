@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from handrail.cli.options import benchmark, count, seed
+from handrail.cli.options import comparison, count, seed
 
 
 def add(commands: Any, benches: Any) -> None:
     """Declare its commands, and extend the shared ones in `commands.choices`."""
     for task in ("hopper", "walker2d"):
-        bench = benchmark(benches, task, "bench.locomotion:run", f"{task} under a roof", 20)
+        bench = comparison(benches, task, "bench.locomotion:run", f"{task} under a roof", 20, trials=0)
         bench.set_defaults(task=task)
         bench.add_argument("--roof", type=float, nargs=2, metavar="METRES", help="for z and for z + 0.1 vz")
         bench.add_argument("--steps", type=count, default=1000, help="in an episode (%(default)s)")
-        bench.add_argument("--candidates", type=count, help="plans sampled in each step (4)")
+        bench.add_argument("--candidates", type=count, help="plans that every method samples in each step (4)")
         bench.add_argument("--sampling-steps", type=count, help="denoising steps for each plan (7)")
     collect = commands.choices["collect"].add_argument_group("hopper and walker2d")
     collect.add_argument("--agent", type=Path, metavar="AGENT.zip", help="the stable-baselines3 demonstrator")

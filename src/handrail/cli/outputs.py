@@ -1,6 +1,7 @@
 """What each command writes, and the claim that keeps other runs out of it."""
 
 import os
+import re
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,7 +29,8 @@ def claim_outputs(options: Namespace, stack: ExitStack) -> None:
         for name in early_results(options.scenes):
             stack.enter_context(claimed(out, name))
     elif module.endswith("cli.demo") or ".bench." in module:
-        stack.enter_context(claimed(out, "-".join([module.split(".")[-1], *filter(None, [vars(options).get("task")])])))
+        own = vars(options).get("task") or re.sub(r"^[^:]*:|\W.*", "", vars(options).get("benchmark", "")).lower()
+        stack.enter_context(claimed(out, "-".join(filter(None, [module.split(".")[-1], own]))))
     elif os.environ.get("RANK", "0") == "0":  # of the processes that train together, only the first writes
         stack.enter_context(claimed(out, "model"))
 

@@ -1,20 +1,30 @@
 """Every command and option. `run` names the function that carries a command out."""
 
 import argparse
+import shlex
+import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
 from handrail import __version__
 from handrail.cli import arm_options, locomotion_options, pusht_options, view_options
-from handrail.cli.options import benchmark, command, count, seed, spreading
-from handrail.methods import METHODS
+from handrail.cli.options import METHOD_HELP, benchmark, command, comparison, count, seed, spreading
 from handrail.registry import TASKS
 
+OWN_BENCHMARK = "module:Class"
 SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "filter", "guard", "chunks", "clouds", "arm")
 
 
 class Parser(argparse.ArgumentParser):
     """Reports a mistake on one line."""
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A benchmark's name that has a colon is a user's class. `command_line` is the command as it was given."""
+        words = list(sys.argv[1:] if args is None else args)
+        self.set_defaults(command_line=shlex.join([self.prog, *words]))
+        if words[:1] == ["bench"] and ":" in "".join(words[1:2]) and words[1] != OWN_BENCHMARK:
+            words.insert(1, OWN_BENCHMARK)
+        return super().parse_args(words, namespace)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\n")
@@ -44,7 +54,7 @@ def _planning(commands: Any) -> None:
     plan.add_argument("scenes", nargs="+", type=Path, metavar="SCENE")
     plan.add_argument("--out", type=Path, required=True, metavar="DIR")
     plan.add_argument("--model", help="a bundled name, a folder or a Hugging Face id (the task's)")
-    plan.add_argument("--method", default="path", help=f"one of {', '.join(METHODS)} (%(default)s)")
+    plan.add_argument("--method", default="path", help=f"{METHOD_HELP} (%(default)s)")
     plan.add_argument("--seed", type=seed, default=0)
     plan.add_argument("--execute", action="store_true", help="also run the plan in the task's simulator")
 
@@ -72,6 +82,12 @@ def _learning(commands: Any) -> None:
     train.add_argument("--batch", type=count, help="samples in a step (the task's default)")
     train.add_argument("--seed", type=seed, help="(0)")
     train.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR, with its settings")
+    own = train.add_argument_group("data of no known task")
+    own.add_argument("--channels", nargs="+", metavar="NAME", help="the observation's columns, or all; _ skips one")
+    own.add_argument("--keys", nargs="+", metavar="ARRAY", help="those that make the observation, in zarr or Minari")
+    own.add_argument("--dt", type=float, help="seconds between the data's steps (0.1)")
+    own.add_argument("--horizon", type=count, help="steps that a plan spans (a long episode's, up to 512)")
+    own.add_argument("--no-goal", action="store_true", default=None, help="plan from a start alone")
 
     kinds = commands.add_parser("import", help="convert a foreign checkpoint").add_subparsers(
         required=True, metavar="KIND"
@@ -85,7 +101,15 @@ def _learning(commands: Any) -> None:
 
 
 def _benchmarks(benches: Any) -> None:
-    benchmark(benches, "maze", "bench.maze:run", "the published Maze2D table", 100)
+    own = comparison(benches, OWN_BENCHMARK, "bench.comparison:run", "a task of your own, with ,option=value", 100)
+    own.add_argument("benchmark", help=argparse.SUPPRESS)
+    plans = comparison(benches, "plans", "bench.plans:run", "any model in your own scene files", 100)
+    plans.add_argument("scenes", nargs="+", type=Path, metavar="SCENE")
+    plans.add_argument("--tuning-scenes", nargs="+", type=Path, default=[], metavar="SCENE", help="others, to tune on")
+    maze = comparison(benches, "maze", "bench.maze:run", "the published Maze2D table, or random scenes", 100)
+    maze.add_argument("--random", action="store_true", help="random scenes with the walls checked, and tuned rivals")
+    avoiding = comparison(benches, "avoiding", "bench.avoiding:run", "D3IL's avoiding task, in its simulator", 200)
+    avoiding.add_argument("folder", type=Path, metavar="FOLDER", help="with scenes.json and demonstrations.npz")
     scenes = benchmark(benches, "scenes", "bench.scenes:run", "every method in random maze scenes, walls checked", 1000)
     scenes.set_defaults(episodes=None)
     scenes.add_argument("--scenes", type=Path, help="a JSON list of scenes with a `kind` each (1,000 fresh ones)")

@@ -1,9 +1,11 @@
 """Ways to steer a sampler, by name."""
 
+from inspect import signature
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from handrail.errors import InputError, unknown
+from handrail.errors import unknown
+from handrail.plugins import construct, load_class, split_options
 
 if TYPE_CHECKING:
     from handrail.methods.base import Method
@@ -21,25 +23,52 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "finite-time": ("barrier:FiniteTime", {}),
     "apf": ("potential:PotentialField", {}),
     "apf-ungated": ("potential:PotentialField", {"gated": False}),
+    "apf-paper": ("potential:PotentialField", {"literal": True}),
     "cost": ("potential:CostGuidance", {}),
     "truncate": ("baselines:Truncate", {}),
     "cg": ("baselines:CostGradient", {}),
     "cg-eps": ("baselines:CostGradient", {"within": 0.1}),
     "invode": ("baselines:InvariantOde", {}),
+    "best-of-n": ("rivals:BestOfN", {}),
+    "dpcc": ("rivals:Projection", {}),
+    "brake": ("rivals:Brake", {}),
+    "cbf": ("rivals:ReactiveBarrier", {}),
     "none": ("base:Method", {}),
 }
 """Each name's class, under this package, and its settings. The QP takes the closed form wherever there is
 one, so a `-cf` name is the same method as the plain one."""
+MAX_CANDIDATES = 2**16
 
 
-def get_method(method: "str | Method", **options: Any) -> "Method":
-    """The method with this name, with `options` in place of its defaults. A method object passes through."""
-    if isinstance(method, resolve_name("handrail.methods.base:Method")) and not options:
-        return method  # type: ignore[return-value]
-    if not isinstance(method, str) or method not in METHODS:
-        raise unknown("method", method, METHODS)
-    target, settings = METHODS[method]
-    try:
-        return resolve_name(f"handrail.methods.{target}")(**{**settings, **options})
-    except TypeError as error:
-        raise InputError(f"bad option for the method {method}: {error}") from error
+def get_method(method: "str | Method | type[Method]", **options: Any) -> "Method":
+    """A method with `options` in place of its defaults. A method object passes through.
+
+    Args:
+        method: a name, a `module:Class` or a class. Text may go on with options, as in `apf,scale=1,reach=0.05`.
+        options: the method's own, and `candidates`, which every method has.
+    """
+    from handrail import validate
+    from handrail.methods.base import Method
+
+    if isinstance(method, Method) and not options:
+        return method
+    if isinstance(method, type) and issubclass(method, Method):
+        name, kind = method.__name__, method
+    else:
+        name, named = split_options(method) if isinstance(method, str) else ("", {})
+        if name in METHODS:
+            kind, options = resolve_name(f"handrail.methods.{METHODS[name][0]}"), METHODS[name][1] | options | named
+        elif ":" in name:
+            kind, options = load_class(name, Method), options | named
+        else:
+            raise unknown("method", name or method, [*METHODS, "or your own module:Class"])
+    parameters, shared = signature(kind).parameters, {}
+    if "candidates" in options and "candidates" not in parameters:
+        shared["candidates"] = validate.integer("candidates", options.pop("candidates"), 0, MAX_CANDIDATES)
+    checks = {float: validate.number, int: validate.integer, bool: validate.flag}
+    for key in options.keys() & parameters:
+        if check := checks.get(parameters[key].annotation):
+            check(f"the option {key} of {name}", options[key])  # type: ignore[operator]
+    made = construct(kind, options, f"the method {name}")
+    vars(made).update(shared)
+    return made

@@ -1,5 +1,6 @@
 """The one contract between methods and hosts."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 from weakref import WeakSet
 
@@ -22,6 +23,10 @@ class Method:
     needs_denoiser: ClassVar[bool] = False
     corrects: ClassVar[bool] = False
     """Whether a guard's safety filter corrects what is still unsafe, in place of `finish`. Otherwise it only stops."""
+    brakes: ClassVar[bool] = False
+    """Whether the safety filter's stop is part of the method, so that a comparison never runs it without."""
+    choices: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    """For some of its options, the values that `handrail bench` tunes among. Each list starts with the best guess."""
     search: ClassVar[str] = "samples"
     """What a `Planner` does with it: it draws `samples` and checks them, or searches as `path` or `route` does."""
     candidates: int = 0
@@ -42,6 +47,11 @@ class Method:
         """Whether a guard must call `finish`."""
         return not self.corrects and type(self).finish is not Method.finish
 
+    @property
+    def idle(self) -> bool:
+        """Whether it does nothing at all."""
+        return not (self.steers or self.finishes or self.corrects or self.brakes or self.candidates)
+
     def step(self, step: Step, problem: Problem) -> Tensor:
         """The sample to go on from, in place of `step.proposed`."""
         return step.proposed
@@ -60,7 +70,7 @@ class Compiled(Method):
 
     def __init__(self, method: Method, **options: Any) -> None:
         self.method = method
-        vars(self).update(needs_denoiser=method.needs_denoiser, corrects=method.corrects, candidates=method.candidates)
+        vars(self).update({key: getattr(method, key) for key in ("needs_denoiser", "corrects", "brakes", "candidates")})
         self._step = torch.compile(method.step, **options)
         self._rehearsed: WeakSet[Problem] = WeakSet()
 

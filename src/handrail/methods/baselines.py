@@ -1,10 +1,13 @@
 """The baselines of the SafeDiffuser paper. The paper sketches them; each docstring says how it is read here."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 from torch import Tensor
 
-from handrail.arrays import Values, cast, dot, library, unit
+from handrail import validate
+from handrail.arrays import Values, cast, dot, library, padded, unit
 from handrail.backends import numpy_on_cpu, recording
 from handrail.methods.base import Method, Step
 from handrail.methods.qp import solve
@@ -16,6 +19,11 @@ class Truncate(Method):
     """After every step, moves each violating waypoint to the nearest boundary, by `rounds` Newton steps."""
 
     rounds: int = 4
+    margin: float = 0.0
+    """How much further out, in physical units."""
+
+    def __post_init__(self) -> None:
+        validate.number("margin", self.margin, 0)
 
     def step(self, step: Step, problem: Problem) -> Tensor:
         return self._projected(step.proposed, problem)
@@ -24,7 +32,8 @@ class Truncate(Method):
     def _projected(self, result: Values, problem: Problem) -> Values:
         def newton(states: Values) -> Values:
             margins, gradients = problem.linearize(states, problem.clock(states))
-            return solve(gradients * (problem.freedom(states) != 0)[:, None], -margins * ~problem.frozen(states)).u
+            wanted = (_tightening(self.margin, problem, margins) - margins) * ~problem.frozen(states)
+            return solve(gradients * (problem.freedom(states) != 0)[:, None], wanted).u
 
         for _ in range(self.rounds if problem.columns else 0):
             shift = problem.blockwise(newton, problem.space.states(result))
@@ -70,8 +79,13 @@ class InvariantOde(Method):
     is filtered by `grad h . u >= -alpha h`. The paper learns a neural ODE for that field.
     """
 
+    reactive: ClassVar[bool] = False
+    """Whether h is the clearance, and the step is the nearest in physical units and not in the model's."""
+
     alpha: float = 0.3
     gain: float = 0.1
+    margin: float = 0.0
+    """h is lowered by this much."""
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
         return self._followed(sample, problem) if problem.columns else sample
@@ -79,17 +93,23 @@ class InvariantOde(Method):
     @numpy_on_cpu
     def _followed(self, sample: Values, problem: Problem) -> Values:
         xp, space = library(sample), problem.space
-        states = cast(space.states(sample), sample, xp.float64)
-        times, freedom = problem.clock(states), problem.freedom(states)
+        states, times = space.motion(cast(space.states(sample), sample, xp.float64), ahead=True)
+        lead, freedom = int(space.current is not None), cast(problem.freedom(sample), states)[space.first :]
+        freedom = padded(cast(freedom != 0, states) if self.reactive else freedom, -2, lead)
         shift, span = xp.zeros_like(states), max(problem.orders)
-        for row in range(space.first + 1 + span, states.shape[1]):
-            rows = slice(row - 1 - span, row)
+        for row in range(1, states.shape[1]):
+            rows = slice(max(row - 1 - span, 0), row)
             h, gradient = problem.linearize(
-                states[:, rows] + shift[:, rows], None if times is None else times[rows], True
+                states[:, rows] + shift[:, rows], None if times is None else times[rows], not self.reactive
             )
-            h, gradient = h[:, -1], gradient[:, -1]
+            h, gradient = h[:, -1] - _tightening(self.margin, problem, h), gradient[:, -1]
             lag = (1 - self.gain) * problem.read(shift[:, row - 1]) * (freedom[row] != 0)
             move = problem.read(states[:, row] - states[:, row - 1] - shift[:, row - 1]) + lag
             wanted = -self.alpha * h - dot(gradient, move[:, None])
             shift[:, row] = problem.spread(lag + solve(gradient * freedom[row], wanted).u * freedom[row])
-        return space.shifted(sample, shift)
+        return space.shifted(sample, padded(shift[:, lead:], -2, space.first))
+
+
+def _tightening(margin: float, problem: Problem, like: Values) -> Values:
+    """`margin` for each entry that is a distance, and 0 for rates and for the robot's own limits."""
+    return margin and margin * cast(np.array(problem.distances), like)

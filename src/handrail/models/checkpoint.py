@@ -14,6 +14,8 @@ from handrail.models.model import FORMAT
 
 STATE, POLICY_STATE = "training.pt", "checkpoint.pt"
 """Its name beside one of our models, and beside a LeRobot policy."""
+DATA_OPTIONS = ("channels", "keys", "horizon", "dt", "no_goal")
+"""The options that say what data of no known task means. A model keeps them in its `training`, as `options`."""
 
 
 def store(checkpoint: Path, step: int, recipe: dict[str, Any], state: dict[str, Any]) -> None:
@@ -41,7 +43,8 @@ def settings(folder: Path) -> dict[str, Any]:
     with _opened(folder / (POLICY_STATE if lerobot else STATE)) as state:
         config: Any = {"task": "pusht"} if lerobot else json.loads(described.read_bytes()) if described.exists() else {}
         known = {**config, **config.get("training", {}), "steps": None, **state.get("recipe", {})}
-    return {name: known[name] for name in ("task", "objective", "steps", "batch", "seed") if name in known}
+        shared = {name: known[name] for name in ("task", "objective", "steps", "batch", "seed") if name in known}
+        return shared | {name: known["options"][name] for name in DATA_OPTIONS if "options" in known}
 
 
 @contextmanager

@@ -55,14 +55,17 @@ class Demonstrations:
 
 
 class Windows:
-    """Every run of `horizon` rows, `stride` steps apart, that lies inside one episode."""
+    """Every run of `horizon` rows, `stride` steps apart, that lies inside one episode.
 
-    def __init__(self, data: Demonstrations, horizon: int, stride: int = 1) -> None:
+    With `resting`, a window may start at any step but an episode's last, and stays at that one once it is there.
+    """
+
+    def __init__(self, data: Demonstrations, horizon: int, stride: int = 1, resting: bool = False) -> None:
         self.rows = torch.from_numpy(data.rows)
         self.offsets = torch.arange(horizon) * stride
-        span = (horizon - 1) * stride
-        lengths = data.lengths
-        self.starts = torch.from_numpy(np.flatnonzero(np.arange(len(data.rows)) + span < np.repeat(data.ends, lengths)))
+        span, lengths = 1 if resting else (horizon - 1) * stride, data.lengths
+        self.lasts = torch.from_numpy(np.repeat(data.ends - 1, lengths))
+        self.starts = (torch.arange(len(data.rows)) + span <= self.lasts).nonzero()[:, 0]
         if not len(self.starts):
             raise InputError(f"a window needs {span + 1} steps, and the longest episode has {lengths.max(initial=0)}")
 
@@ -76,4 +79,4 @@ class Windows:
 
     def at(self, starts: Tensor) -> Tensor:
         """The windows that begin at these rows."""
-        return self.rows[starts[:, None] + self.offsets]
+        return self.rows[(starts[:, None] + self.offsets).minimum(self.lasts[starts, None])]

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -63,18 +64,18 @@ class Config:
 
 
 class Model(nn.Module):
-    """A denoiser with its noise schedule and normaliser."""
+    """A denoiser with its noise schedule and normaliser. By default `config` describes its `network`."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, network: nn.Module | None = None) -> None:
         super().__init__()
         arguments = dict(config.network)
         kind = arguments.pop("type")
-        if kind not in NETWORKS:
+        if network is None and kind not in NETWORKS:
             raise unknown("network", kind, NETWORKS)
         if config.objective not in OBJECTIVES:
             raise unknown("objective", config.objective, OBJECTIVES)
         self.config = config
-        self.network = NETWORKS[kind](channels=len(config.channels), **arguments)
+        self.network = NETWORKS[kind](channels=len(config.channels), **arguments) if network is None else network
         self.normalizer = Normalizer.from_limits(config.low, config.high)
         pinned = torch.zeros(config.horizon, len(config.channels), dtype=torch.bool)
         for name in config.pinned_channels:
@@ -152,6 +153,8 @@ def _checked(config: Config) -> Config:
 
 def locate(name: str | Path) -> Path:
     """The folder that a model's name stands for, downloaded if it is a Hugging Face id."""
+    if not isinstance(name, str | PathLike):
+        raise InputError(f"a {type(name).__name__} is not a model: wrap your own network in handrail.WrappedModel")
     bundled = sorted(path.name for path in BUNDLED.iterdir() if path.is_dir())
     if (Path(name) / "config.json").is_file():
         return Path(name)

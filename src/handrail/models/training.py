@@ -79,6 +79,9 @@ def train(model: Model, loss: Loss, recipe: Recipe, folder: str | Path, resume: 
         stored = Model.load(folder).config if (folder / "config.json").exists() else model.config
         if stored.objective != model.config.objective:
             raise InputError(f"its objective is {stored.objective}, not {model.config.objective}")
+        for name in ("channels", "horizon", "dt"):
+            if getattr(stored, name) != getattr(model.config, name):
+                raise InputError(f"it has the {name} {getattr(stored, name)}, not {getattr(model.config, name)}")
         if not np.allclose([stored.low, stored.high], [model.config.low, model.config.high]):
             raise InputError("it was trained on data of another range, so its weights would mean something else")
         for name, part in parts.items():

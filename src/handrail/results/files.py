@@ -1,4 +1,4 @@
-"""Tables as JSON and CSV. In both, each part of a figure is a column of numbers, and a share runs from 0 to 1."""
+"""Tables as files. In JSON and CSV, each part of a figure is a column of numbers, and a share runs from 0 to 1."""
 
 import csv
 import json
@@ -28,7 +28,7 @@ PRINTED = re.compile(rf"({NUMBER}|-)(?: \(({NUMBER})\))?")
 
 
 def write_table(path: Path, table: Table) -> None:
-    """Write the JSON file `path`, and beside it a CSV file in which every row has the seeds, options and versions."""
+    """Write the JSON file `path`, a Markdown page, and a CSV file whose rows have the seeds, options and versions."""
     rows = [_flat(row) for row in table.rows]
     shares = [name for name in table.columns if any(getattr(row.get(name), "percent", False) for row in table.rows)]
     origin = {"seeds": list(table.seeds), "options": table.options, "versions": table.versions}
@@ -36,6 +36,8 @@ def write_table(path: Path, table: Table) -> None:
     write_json(path, {"format": FORMAT, **content, "notes": list(table.notes), **origin})
     written = {name: json.dumps(value, ensure_ascii=False) for name, value in origin.items()}
     write_csv(path.with_suffix(".csv"), table.rows, written)
+    with replacing(path.with_suffix(".md")) as scratch:
+        scratch.write_text(table.page(), encoding="utf-8")
 
 
 def write_csv(path: Path, rows: Sequence[Row], shared: Row | None = None) -> None:

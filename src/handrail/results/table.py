@@ -39,11 +39,24 @@ class Table:
         lines.insert(1, ["-" * width for width in widths])
         return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
-    def __str__(self) -> str:
+    @property
+    def legend(self) -> list[str]:
+        """What the brackets mean, and then the notes."""
         figures = [value for row in self.rows for value in row.values() if isinstance(value, Figure)]
         legend = [INTERVALS] * any(math.isfinite(figure.low) for figure in figures)
         legend += [PUBLISHED] * any(math.isfinite(figure.published) for figure in figures)
-        return "\n".join(["", self.title, "", self.markdown(), "", *legend, *self.notes])
+        return [*legend, *self.notes]
+
+    def page(self) -> str:
+        """A Markdown page: the command, the rows, the notes and the versions."""
+        command = self.options.get("command_line")
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        notes = "\n".join(f"- {note}" for note in self.legend)
+        parts = f"# {self.title}", command and f"```sh\n{command}\n```", self.markdown(), notes, versions
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def __str__(self) -> str:
+        return "\n".join(["", self.title, "", self.markdown(), "", *self.legend])
 
 
 def cell(value: Any) -> str:

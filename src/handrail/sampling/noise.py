@@ -6,11 +6,14 @@ A flow has signal = 1 - t and noise = t, with t running from 1 to 0.
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from handrail.errors import unknown
+from handrail import validate
+from handrail.errors import InputError, unknown
 
 PREDICTIONS = ("sample", "epsilon", "v_prediction", "flow")
 
@@ -77,6 +80,16 @@ class Transition:
     def clean_gain(self) -> float:
         """How far the next sample moves when the clean estimate moves by 1."""
         return self.target.signal - self.source.signal * self.sample_gain
+
+
+def diffusion_levels(alphas_cumprod: Any) -> list[Level]:
+    """The level of each step of a user's noise schedule, the cleanest first."""
+    if alphas_cumprod is None:
+        raise InputError("give alphas_cumprod=, the noise schedule that the denoiser was trained on")
+    alphas = validate.vector("alphas_cumprod", alphas_cumprod).tolist()
+    if not all(high > low for high, low in pairwise([1.0, *alphas, 0.0])):
+        raise InputError("alphas_cumprod must fall, from below 1 to above 0")
+    return [Level.diffusion(alpha) for alpha in alphas]
 
 
 def cosine_schedule(steps: int) -> Tensor:

@@ -36,11 +36,11 @@ BOUNDS = ((-0.4, -0.95, -0.03), (1.1, 0.95, 1.3))
 
 
 @lru_cache(maxsize=4)
-def policy(name: str | None) -> Model:
+def policy(name: str | Model | None) -> Model:
     """The bundled policy, or another that `handrail train` made for this task."""
-    model = Model.load(name or "arm")
+    model = name if isinstance(name, Model) else Model.load(name or "arm")
     if model.config.task != "arm" or tuple(model.config.channels) != CHANNELS:
-        raise InputError(f"{name} is not a policy for the arm")
+        raise InputError(f"the model is one of {model.config.task or 'no task'}, and not a policy for the arm")
     return model
 
 
@@ -84,7 +84,7 @@ class Episode:
     simulator: Simulator
     scene: Scene
     method: str | Method = "path"
-    model: str | None = None
+    model: str | Model | None = None
     seed: int = 0
     cameras: CameraRig | None = None
     window: int = WINDOW
@@ -181,7 +181,7 @@ def attempt(
     layout: Layout,
     method: str | Method,
     seed: int,
-    model: str | None = None,
+    model: str | Model | None = None,
     keep_unsafe: bool = False,
     size: tuple[int, int] = (160, 120),
 ) -> Episode:

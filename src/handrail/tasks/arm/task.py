@@ -7,6 +7,7 @@ import numpy as np
 from handrail.checking import Report, check
 from handrail.constraints import Constraint, HalfSpace
 from handrail.errors import InputError
+from handrail.methods import get_method
 from handrail.robots.robot import Robot
 from handrail.scene import Scene
 from handrail.tasks.arm.body import robot
@@ -46,12 +47,13 @@ class Arm(Task):
         layout = Layout(pose_over(start) if len(start) == 3 else np.append(start, OPEN)[:8], np.array(scene.goal))
         if len(start) == 3 and np.linalg.norm(tips(layout.start[None])[0] - start) > 1e-3:
             raise InputError(f"the tip cannot point down at the start {start.tolist()}: give the joints")
-        run = episode.Episode(Simulator(layout), scene, method, model, seed, keep_unsafe=method != "path").run()
+        guarded = get_method(method).corrects
+        run = episode.Episode(Simulator(layout), scene, method, model, seed, keep_unsafe=not guarded).run()
         plan, executed = (
             Trajectory(np.array(rows), CHANNELS, np.arange(len(rows)) * DT) for rows in (run.commanded, run.measured)
         )
         report, details = check(scene, plan), {"reached_goal": run.succeeded}
-        if method == "path" and not (report.safe and run.succeeded):
+        if guarded and not (report.safe and run.succeeded):
             reason = report.reason or f"the tip did not reach the goal in {episode.SECONDS:g} s"
             refusal = Report(False, report.clearance, report.constraint, reason=reason, notes=report.notes)
             return Outcome("refused", sum(run.seconds), refusal, None, details=details)

@@ -37,8 +37,6 @@ class Episode:
     """How often the shield's actions came from each source."""
     seconds: float = 0.0
     """Its share of the time spent planning and checking."""
-    shielding: float = 0.0
-    """The part of that which the shield took."""
     last: Shielded | None = None
 
     def rows(self) -> Tensor:
@@ -72,7 +70,7 @@ def run_episodes(
             break
         began, states = clock(), np.stack([episode.states[-1] for episode in running])
         plans = planner(torch.from_numpy(legs.observed(states)).float(), step * DT, generator).double()
-        if shield is not None:
+        if shield is not None or planner.method.candidates:
             plans = _safe_first(plans, _margins(planner, plans))
         shared, margins = (clock() - began) / len(running), _margins(planner, plans[:, 0])
         for episode, state, candidates, margin in zip(running, states, plans[..., :split], margins, strict=True):
@@ -80,7 +78,6 @@ def run_episodes(
             if shield is not None:
                 episode.last = last = shield(torch.from_numpy(state), candidates, step * DT, episode.last)
                 action, margin = last.actions[0], shield.margins(last.motion)
-                episode.shielding += clock() - began
                 episode.sources[last.source] += 1
                 episode.refusal = last.report if refuse and not last.report.safe else None
             episode.seconds += shared + clock() - began

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,7 +36,7 @@ class ValuePlanner:
     """Samples plans whose first state is the robot's, steered by `method` in `scene`."""
 
     def __init__(
-        self, model: Model, value: Model | None, legs: Legs, scene: Scene, method: str, settings: Settings
+        self, model: Model, value: Model | None, legs: Legs, scene: Scene, method: str | Method, settings: Settings
     ) -> None:
         if tuple(model.config.channels) != legs.channels:
             raise InputError(f"the model is one of {model.config.task or 'another task'}, not of {legs.environment}")
@@ -43,11 +44,13 @@ class ValuePlanner:
         suited = 0.0 if value is None else value.config.training.get("guidance", PUBLISHED_GUIDANCE)
         self.guidance = suited if settings.guidance is None else settings.guidance
         self.steps = min(settings.steps, model.config.steps)
-        self.method = _scaled(method, self.steps)
+        self.method = fitted(method, self.steps) if isinstance(method, str) else method
         self.problem = Problem(scene, Space(legs.channels, model.normalizer, pinned=model.pinned, dt=model.config.dt))
 
     @classmethod
-    def load(cls, name: str | Path, legs: Legs, scene: Scene, method: str, settings: Settings) -> "ValuePlanner":
+    def load(
+        cls, name: str | Path, legs: Legs, scene: Scene, method: str | Method, settings: Settings
+    ) -> "ValuePlanner":
         """The planner in a model folder, with the value model in its `value` folder if it has one."""
         value = locate(name) / "value"
         return cls(Model.load(name), Model.load(value) if value.exists() else None, legs, scene, method, settings)
@@ -59,7 +62,8 @@ class ValuePlanner:
         known = observations.new_zeros(len(observations), count, *model.pinned.shape)
         known[:, :, 0, len(self.legs.actions) :] = observations[:, None]
         known = model.normalizer.normalized(known.flatten(0, 1))
-        plans = self.method.finish(sample(model, known, generator, self._steer, self.steps), self.problem)
+        plans = sample(model, known, generator, self._steer, self.steps)
+        plans = self.method.finish(plans, self.problem) if self.method.finishes else plans
         grouped = model.normalizer.physical(plans).unflatten(0, (-1, count))
         if self.value is None:
             return grouped
@@ -73,14 +77,16 @@ class ValuePlanner:
                 noisy = step.sample.clone().requires_grad_()
                 (slope,) = torch.autograd.grad(self.value(noisy, torch.full((len(noisy),), time)).sum(), noisy)
             step.proposed = step.proposed.addcmul(slope, ~self.model.pinned, value=gain)
-        return self.method.step(step, self.problem)
+        return self.method.step(step, self.problem) if self.method.steers else step.proposed
 
 
-def _scaled(name: str, steps: int) -> Method:
-    """The method, with schedules published for 20 steps fitted to `steps`. The default leaves sampling alone."""
-    method, share = get_method("none" if name == "path" else name), steps / PUBLISHED_STEPS
+def fitted(name: str, steps: int, **options: Any) -> Method:
+    """The method, with schedules published for 20 steps fitted to `steps`, unless `options` set them."""
+    method, share, own = get_method(name), steps / PUBLISHED_STEPS, dict[str, Any]()
     if isinstance(method, CostGradient):
-        return get_method(name, scale=1.0)  # its default suits the small variances of hundreds of steps
-    if isinstance(method, Relaxed):
-        return get_method(name, strict=max(1, round(method.strict * share)))
-    return get_method(name, middle=method.middle * share) if isinstance(method, TimeVarying) else method
+        own["scale"] = 1.0  # its default suits the small variances of hundreds of steps
+    elif isinstance(method, Relaxed):
+        own["strict"] = max(1, round(method.strict * share))
+    elif isinstance(method, TimeVarying):
+        own["middle"] = method.middle * share
+    return get_method(name, **own | options)

@@ -9,6 +9,7 @@ import numpy as np
 from handrail.checking import Checker
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
+from handrail.methods import get_method
 from handrail.scene import Scene
 from handrail.tasks.base import Outcome, Task
 from handrail.tasks.locomotion.robots import DT, ROBOTS, STEPS
@@ -44,7 +45,7 @@ class Locomotion(Task):
         if (steps := scene.steps or STEPS) > MAX_STEPS:
             raise InputError(f"an episode of {self.name} has at most {MAX_STEPS:,} steps, not {steps:,}")
         planner = ValuePlanner.load(model or self.name, self.legs, scene, method, Settings())
-        shield = Shield(scene, self.dynamics) if method == "path" else None
+        shield = Shield(scene, self.dynamics) if get_method(method).corrects else None
         (episode,) = run_episodes(planner, shield, [seed], steps, refuse=True)
         rows, done = episode.rows().numpy(), len(episode.actions)
         motion = Trajectory(rows, self.legs.channels, DT * np.arange(len(rows)))

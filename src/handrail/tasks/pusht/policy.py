@@ -54,7 +54,7 @@ def build(statistics: dict[str, dict[str, Tensor]]) -> tuple[Any, Any, Any]:
     return diffusion.DiffusionPolicy(config), before, after
 
 
-def load(model: str | Path | None = None) -> tuple[Any, Any, Any]:
+def load(model: str | Path | None = None, untrained: bool = False) -> tuple[Any, Any, Any]:
     """The policy in a folder or on the Hugging Face hub, by default the bundled one, with its two processors."""
     diffusion = require("lerobot.policies.diffusion.modeling_diffusion", "pusht")
     from lerobot.policies.factory import make_pre_post_processors
@@ -62,6 +62,7 @@ def load(model: str | Path | None = None) -> tuple[Any, Any, Any]:
     source = str(BUNDLED if model in (None, "pusht") else model)
     try:
         policy = diffusion.DiffusionPolicy.from_pretrained(source).to(torch.float32)
+        policy = diffusion.DiffusionPolicy(policy.config).eval() if untrained else policy
         return policy, *make_pre_post_processors(policy.config, source)
     except (OSError, ValueError) as error:
         raise InputError(f"{source} is not a LeRobot diffusion policy: {str(error).splitlines()[0]}") from error

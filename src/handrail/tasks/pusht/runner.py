@@ -10,18 +10,11 @@ from torch import Tensor
 
 from handrail.filter.result import FilterReport
 from handrail.hosts.attach import guard
-from handrail.methods import get_method
+from handrail.methods.base import Method
 from handrail.scene import Scene
 from handrail.tasks.pusht.features import SIZE
 from handrail.tasks.pusht.policy import load, observation, stacked
 from handrail.tasks.pusht.simulator import PUSHER, Episode, observed
-
-TUNED: dict[str, dict[str, float]] = {
-    "apf": {"scale": 1.0, "reach": 60.0},
-    "apf-ungated": {"scale": 0.55, "reach": 30.0},
-    "cost": {"scale": 2.0, "reach": 10.0},
-}
-"""The guidance methods' settings for this task, each the best of a grid on other seeds than the benchmark's."""
 
 
 class PolicyRunner:
@@ -29,13 +22,20 @@ class PolicyRunner:
 
     Args:
         scenes: the scene of each episode, by its seed. With none, the policy runs unguarded.
-        method: any but the default keeps its unsafe chunks, so that it can be measured.
+        keep_unsafe: whether unsafe chunks are executed, so that a method can be measured by itself.
+        untrained: whether the policy has random weights.
     """
 
     def __init__(
-        self, model: str | Path | None, scenes: Mapping[int, Scene] | None = None, method: str = "path", draw: int = 0
+        self,
+        model: str | Path | None,
+        scenes: Mapping[int, Scene] | None = None,
+        method: str | Method = "path",
+        draw: int = 0,
+        keep_unsafe: bool = False,
+        untrained: bool = False,
     ) -> None:
-        self.policy, self.preprocess, self.postprocess = load(model)
+        self.policy, self.preprocess, self.postprocess = load(model, untrained)
         self.scenes, self.draw = scenes, draw
         self._seeds: list[int] = []
         self.reports: dict[int, list[FilterReport]] = defaultdict(list)
@@ -44,12 +44,12 @@ class PolicyRunner:
                 self.policy,
                 list(scenes.values()),
                 PUSHER.actions,
-                get_method(method, **TUNED.get(method, {})),
+                method,
                 preprocessor=self.preprocess,
                 postprocessor=self.postprocess,
                 dt=PUSHER.dt,
                 clip=(0.0, SIZE),
-                keep_unsafe=method != "path",
+                keep_unsafe=keep_unsafe,
             )
 
     @torch.inference_mode()

@@ -10,6 +10,7 @@ from torch import Tensor
 from handrail.checking import check
 from handrail.errors import InputError
 from handrail.io.datasets import read_demonstrations
+from handrail.methods import get_method
 from handrail.robots.body import Disc
 from handrail.scene import Scene
 from handrail.tasks.base import Outcome, Task
@@ -34,7 +35,9 @@ class PushT(Task):
         """A policy runs in closed loop, so the plan is the pusher's whole motion."""
         if scene.start is not None or scene.goal is not None:
             raise InputError("pusht takes no start or goal: the seed places the pusher, and the goal is fixed")
-        episode, pilot, seconds = Episode(seed, scene.steps or STEPS), PolicyRunner(model, {seed: scene}, method), 0.0
+        guarded = get_method(method).corrects
+        pilot = PolicyRunner(model, {seed: scene}, method, keep_unsafe=not guarded)
+        episode, seconds = Episode(seed, scene.steps or STEPS), 0.0
         pilot.policy.guard.time = lambda: (len(episode.states) - 1) * PUSHER.dt
         while not episode.done:
             start = perf_counter()
@@ -45,7 +48,7 @@ class PushT(Task):
         motion = Trajectory(rows, self.channels, torch.arange(len(rows)).double() * PUSHER.dt / PUSHER.substeps)
         report = check(scene, motion)
         details = {"coverage": episode.coverage, "fallbacks": sum(r.fell_back for r in pilot.reports[seed])}
-        if not report.safe and method == "path":
+        if not report.safe and guarded:
             return Outcome("refused", seconds, report, None, details=details)
         outcome = Outcome(report.status, seconds, report, motion, details=details)
         return replace(outcome, executed=motion, executed_report=report) if execute else outcome
