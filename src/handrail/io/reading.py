@@ -3,11 +3,15 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from handrail.errors import InputError
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -30,3 +34,13 @@ def reading(path: Path, max_bytes: int | None = None) -> Iterator[None]:
             raise InputError(f"{error.filename or path}: {error.strerror}") from error
         cause = " ".join(str(error).split())[:120] or type(error).__name__
         raise InputError(f"{path}: damaged, or not a {path.suffix} file: {cause}") from error
+
+
+def streaming(path: Path, items: Iterator[Item], batch: int = 1) -> Iterator[Item]:
+    """`items`, each `batch` of them under `reading`. That ends before a `yield`, or it would silence the caller."""
+    while True:
+        with reading(path):
+            some = list(islice(items, batch))
+        if not some:
+            return
+        yield from some

@@ -15,7 +15,7 @@ from handrail.io.columns import matches
 from handrail.io.frames import MemoryTable, named_blocks, numbers
 from handrail.io.messages import joint_table
 from handrail.io.parquet import BATCH_ROWS, ParquetTable
-from handrail.io.reading import reading
+from handrail.io.reading import reading, streaming
 from handrail.io.table import TextTable
 from handrail.io.yaml_text import read_documents
 from handrail.trajectory import Trajectory
@@ -65,13 +65,7 @@ def read_blocks(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
     Raises:
         InputError: with the file's name, at the block that holds the fault.
     """
-    blocks = _blocks(path, wanted)
-    while True:
-        with reading(path):  # not across the `yield`, where it would silence the caller's warnings
-            block = next(blocks, None)
-        if block is None:
-            return
-        yield block
+    return streaming(path, _blocks(path, wanted))
 
 
 def _blocks(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
