@@ -103,7 +103,7 @@ class Viewer:
             f"{path}/spheres", ball.vertices, ball.faces, upright, self._local(motion.centers(0)), **style
         )
         gui.add_checkbox(name, True).on_update(lambda event: setattr(frame, "visible", event.target.value))
-        self._say(str(report), color)
+        self._say(report.headline, color)
         if (ends := motion.closest()) is not None:
             ends = self._local(ends)
             stage.add_line_segments(f"{path}/closest", ends[None], APPROACH, thickness=self.size / 100)

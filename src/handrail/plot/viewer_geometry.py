@@ -80,6 +80,7 @@ class Motion:
                 points = centers[:, : part.dimension] - (part.track.at(time) if part.track else 0)
                 value, gradient = part.evaluate("linearize", points)
                 sphere = int((value - self.radii).argmin())
-                ends = centers[sphere] - np.array([[self.radii[sphere]], [value[sphere]]]) * spatial(gradient[sphere])
+                steps = value[sphere] - np.array([[report.clearance + part.margin], [0.0]])  # a sphere stands out
+                ends = centers[sphere] - steps * spatial(gradient[sphere])
                 found.append((float(value[sphere] - self.radii[sphere] - part.margin), ends))
         return min(found, key=lambda pair: pair[0])[1] if found else None
