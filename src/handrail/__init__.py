@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from handrail.hosts.attach import guard
     from handrail.hosts.poses import PoseGuard
     from handrail.hosts.shield import Shield
+    from handrail.logs.reader import Log
+    from handrail.logs.summary import summarize
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
     from handrail.models.learned import LearnedDynamics
@@ -61,6 +63,8 @@ _HOMES = {
     "filter.safety_filter": "SafetyFilter",
     "hosts.attach": "guard",
     "hosts.poses": "PoseGuard",
+    "logs.reader": "Log",
+    "logs.summary": "summarize",
     "methods": "get_method",
     "methods.base": "Method Step",
     "hosts.shield": "Shield",

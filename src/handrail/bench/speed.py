@@ -24,6 +24,7 @@ TABLES = {
     "chunks": ("Guarded chunks of other sizes", "speed_guard:sizes"),
     "clouds": ("Point clouds", "speed_clouds:rows"),
     "arm": ("The arm", "speed_arm:rows"),
+    "log": ("What a log adds to a call", "speed_log:rows"),
 }
 
 

@@ -10,7 +10,7 @@ from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
 from handrail.registry import TASKS
 
-SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "guard", "chunks", "clouds", "arm")
+SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "guard", "chunks", "clouds", "arm", "log")
 
 
 class Parser(argparse.ArgumentParser):

@@ -1,6 +1,5 @@
 """Turns one filter's calls into the entries of a log."""
 
-import json
 import math
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +10,13 @@ from handrail.filter.plant import Plant
 from handrail.filter.result import FilterReport
 from handrail.filter.rollout_plant import RolloutPlant
 from handrail.filter.state import Decision, FilterState
-from handrail.logs.format import CALL, CALL_HEAD, Episode
+from handrail.logs.format import CALL, CALL_HEAD, Episode, json_line
 from handrail.logs.writer import LogWriter
 
-Observation = tuple[FilterState, int, bytes, float, float]
+Observation = tuple[FilterState | None, int, bytes, float, float]
 """The state that it belongs to, the rows executed, the position, the filter's time and the wall clock."""
+UNOBSERVED: Observation = None, 0, b"", 0.0, math.nan
+HEAD_SIZE, _pack = CALL_HEAD.size, CALL_HEAD.pack
 
 
 class Recorder:
@@ -40,7 +41,7 @@ class Recorder:
         if isinstance(log, Recorder):
             return log
         writer = LogWriter.of(log)
-        return writer and cls(writer, member)
+        return None if writer is None else cls(writer, member)
 
     @property
     def path(self) -> Path:
@@ -66,29 +67,29 @@ class Recorder:
         """A decision is being handed over."""
         if state is not self._state:
             self._begin(plant, state)
-        now, commands, rows, offered = wall_clock(), decision.commands, decision.rows, decision.offered
-        _, executed, position, _, began = self._waiting or (state, 0, b"", 0.0, math.nan)
-        self._waiting, outcome = None, report.outcome
-        if outcome == "passed" or offered is None:
-            count, proposed = 0, b""
-        else:
-            count, proposed = min(len(offered), rows), offered[-rows:].tobytes()  # a queue has lost its first rows
-        head = CALL_HEAD.pack(
-            CALL, self._episode, executed, len(position) >> 3, rows, len(commands), count, decision.candidate,
-            report.safe, state.time, now, now - began, report.clearance, report.deviation, report.allowance,
-            report.strayed,
+        _, executed, position, _, began = self._waiting or UNOBSERVED
+        self._waiting, now, commands, count = None, wall_clock(), decision.commands, 0
+        tail = _words(report.outcome, report.cause, report.constraint, report.link, report.reason)
+        if report.outcome != "passed" and decision.offered is not None:
+            offered = decision.offered[-decision.rows :]  # a queue has lost its first rows
+            count, tail = len(offered), offered.tobytes() + tail
+        body = position + commands.tobytes() + tail
+        length = HEAD_SIZE + len(body)
+        head = _pack(
+            length, -length, CALL, self._episode, executed, len(position) >> 3, decision.rows, len(commands), count,
+            decision.candidate, report.safe, state.time, now, now - began, report.clearance, report.deviation,
+            report.allowance, report.strayed,
         )  # fmt: skip
-        words = _words(outcome, report.cause, report.constraint, report.link, report.reason)
-        self.writer.append(b"".join((head, position, commands.tobytes(), proposed, words)))
+        self.writer.append(head + body)
 
     def flush(self) -> None:
         """Write an observation that no decision has followed. One from before an episode's first call is dropped."""
         waiting, self._waiting = self._waiting, None
-        if waiting is not None and waiting[0] is self._state:
+        if waiting is not None and (state := waiting[0]) is self._state and state is not None:
             _, executed, position, time, clock = waiting
-            counts, unknown = (executed, len(position) >> 3, 0, 0, 0, 0), [math.nan] * 4
-            head = CALL_HEAD.pack(CALL, self._episode, *counts, False, time, clock, *unknown, waiting[0].strayed)
-            self.writer.append(head + position + _words("", "", None, None, ""))
+            length = HEAD_SIZE + len(body := position + _words("", "", None, None, ""))
+            counts, numbers = (executed, len(position) >> 3, 0, 0, 0, 0), (time, clock, *[math.nan] * 4, state.strayed)
+            self.writer.append(_pack(length, -length, CALL, self._episode, *counts, False, *numbers) + body)
 
     __del__ = flush
 
@@ -108,4 +109,4 @@ class Recorder:
 
 @lru_cache(maxsize=256)
 def _words(outcome: str, cause: str, constraint: str | None, link: str | None, reason: str) -> bytes:
-    return json.dumps([outcome, cause, constraint, link, reason], separators=(",", ":")).encode()
+    return json_line([outcome, cause, constraint, link, reason])

@@ -15,6 +15,7 @@ from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.filter.plant import Plant
 from handrail.filter.position_plant import PositionPlant
+from handrail.filter.recorder import Recorder
 from handrail.filter.result import FilterReport, FilterResult
 from handrail.filter.rollout_plant import RolloutPlant
 from handrail.filter.state import Decision, FilterState, Request
@@ -41,6 +42,7 @@ class SafetyFilter:
             `exact` is for one that is where it was told to be.
         dynamics: how the robot moves under its actions, in place of `tracking`. A position is then its whole state.
         carried: how many more columns follow the named ones. No constraint reads them, and they need no position.
+        log: a new file, or a folder for one, in which to record every call.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class SafetyFilter:
         tracking: str = "learned",
         dynamics: Dynamics | None = None,
         carried: int = 0,
+        log: str | Path | None = None,
     ) -> None:
         self.scene, self.state = Scene.of(scene), FilterState()
         if tracking not in TRACKING:
@@ -75,11 +78,12 @@ class SafetyFilter:
         self.report: FilterReport | None = None
         """The last result's."""
         _compile()
+        self.log = Recorder.of(log)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("scene", "state", "plant", "report"):
+        if name not in ("scene", "state", "plant", "report", "log"):
             raise InputError(f"a filter's {name} cannot be assigned: make a new filter")
-        vars(self)[name] = Scene.of(value) if name == "scene" else value
+        vars(self)[name] = Scene.of(value) if name == "scene" else Recorder.of(value) if name == "log" else value
 
     @property
     def channels(self) -> Sequence[str]:
@@ -151,6 +155,8 @@ class SafetyFilter:
             idle = 0.0 if state.given_time is None else max(time - state.time, 0.0)
             state.time = state.given_time = time
         plant.observe(state, state.send(count), idle, position)
+        if self.log is not None:
+            self.log.observed(state, count, position)
 
     def decide(self, request: Request) -> Decision:
         """The second part: what to send. Only `commit` remembers it, so several requests may be tried."""
@@ -166,12 +172,15 @@ class SafetyFilter:
         self.state.hand_over(decision)
         self.plant.remember(self.state, decision)
         vars(self)["report"] = report = FilterReport(**decision.fields)
+        if self.log is not None:
+            self.log.decided(self.plant, self.state, decision, report)
         return report
 
     def copy(self) -> "SafetyFilter":
         """A filter for another robot, which knows what this one does."""
         other = copy.copy(self)
         other.report, other.state, other.plant = None, copy.copy(self.state), self.plant.copy()
+        other.log = copy.copy(self.log)
         return other
 
 

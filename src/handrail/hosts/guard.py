@@ -24,6 +24,7 @@ from handrail.hosts.deadline import Worker
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
 from handrail.hosts.tiling import Redraw
+from handrail.logs.writer import LogWriter
 from handrail.methods import get_method
 from handrail.methods.base import Method
 from handrail.scene import Scene
@@ -64,6 +65,8 @@ class Guard:
     """The seconds that a chunk may take."""
     keep_unsafe: bool = False
     """Hand unsafe chunks over, marked so. Only for comparing methods in simulation."""
+    log: Any = None
+    """A new file, or a folder for one, in which to record every chunk. It then becomes the open `LogWriter`."""
     reports: list[FilterReport] = field(default_factory=list, init=False)
     """One for each member of the latest batch."""
     decisions: Sequence[Decision] = field(default=(), init=False, repr=False)
@@ -102,6 +105,8 @@ class Guard:
             value = validate.number(name, value, 0, strict=True)
         elif name == "keep_unsafe":
             value = validate.flag(name, value)
+        elif name == "log":
+            value = LogWriter.of(value)
         elif name == "method":
             if (value := get_method(value)).search == "route":
                 raise InputError("the method route needs a goal and a map, and so a Planner: guard with path")
@@ -202,7 +207,7 @@ class Guard:
             if members and members.under_way:
                 raise InputError(f"the actions had {members.width} columns, and now have {width}: call reset() first")
             self._members = members = self._new_members(scenes[0], width)
-        members.place(scenes)
+        members.place(scenes, self.log)
         self._observe(members, observed)
         form = ActionFormat(layout.units, layout.window, self.actions, self.clip, np.nan_to_num(members.origins))
         return Chunk(members, self.method, layout, form, like, self.keep_unsafe)
@@ -263,6 +268,8 @@ class Guard:
     def remove(self) -> None:
         """Leave the policy, scheduler or function as it was before it was guarded."""
         self._worker.close()
+        if self.log is not None:
+            self.log.close()
         self.removed, self.reports = True, []
         while self._patches:
             owner, name, before = self._patches.pop()

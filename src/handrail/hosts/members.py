@@ -10,9 +10,11 @@ from torch import Tensor
 from handrail.arrays import Array
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
+from handrail.filter.recorder import Recorder
 from handrail.filter.rollout_plant import RolloutPlant
 from handrail.filter.safety_filter import SafetyFilter
 from handrail.hosts.actions import ActionFormat
+from handrail.logs.writer import LogWriter
 from handrail.problem import Problem
 from handrail.scene import Scene
 from handrail.space import Space
@@ -46,13 +48,15 @@ class Members:
         """Whether an episode has begun."""
         return any(own.state.history is not None for own in self.filters)
 
-    def place(self, scenes: Sequence[Scene]) -> None:
+    def place(self, scenes: Sequence[Scene], log: LogWriter | None = None) -> None:
         """Put each member in its scene. A batch of another size is other robots, in a new episode."""
         if len(scenes) != len(self.filters):
             self.filters = [self._first.copy() for _ in scenes]
-        for own, scene in zip(self.filters, scenes, strict=True):
+        for member, (own, scene) in enumerate(zip(self.filters, scenes, strict=True)):
             if own.scene is not scene:
                 own.scene = scene
+            if (own.log and own.log.writer) is not log:
+                own.log = Recorder.of(log, member)
 
     def observe(self, current: Array | None, measured: Array | None, executed: int | None, time: float | None) -> None:
         """Take in what has happened. `current` and `measured` are (member, column), or None if they are not known."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
-from zlib import crc32
 
 import numpy as np
 
@@ -85,19 +84,20 @@ class Log:
     def _calls(self) -> Iterator[Call]:
         self.closed, ahead, latest = False, dict[int, tuple[Episode, Array]](), dict[int, int]()
         with self.path.open("rb") as file:
-            for payload in self._payloads(file):
-                if payload[0] == CALL:
-                    yield _call(payload, ahead)
-                elif payload[0] == EPISODE:
-                    episode = _episode(payload)
+            for kind, entry in self._entries(file):
+                if kind == CALL:
+                    yield _call(entry, ahead)
+                elif kind == EPISODE:
+                    episode = _episode(entry)
                     ahead.pop(latest.get(episode.member, -1), None)
                     ahead[episode.number], latest[episode.member] = (episode, np.zeros((0, 0))), episode.number
-                elif payload[0] == END and not file.peek(1):
+                elif kind == END and not file.read(1):
                     self.closed = True
                 else:
-                    raise InputError(f"the entry that ends at byte {file.tell():,} does not belong there")
+                    raise InputError(f"the log is damaged, or joined to another, near byte {file.tell():,}")
 
-    def _payloads(self, file: BinaryIO) -> Iterator[bytes]:
+    def _entries(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+        """The kind and the bytes of each whole entry."""
         line, size = file.readline(MAX_FIRST_LINE), self.path.stat().st_size
         if not FIRST_LINE.startswith(line):
             if not line.startswith(MAGIC):
@@ -106,35 +106,20 @@ class Log:
             raise InputError(f"the log has format {version!r:.20}, and this release reads format {FORMAT}")
         offset = len(line)
         while offset + FRAME.size <= size:
-            length, checksum = FRAME.unpack(file.read(FRAME.size))
-            start, offset = offset, offset + FRAME.size + length
-            if offset > size:
-                _refuse_unless_torn(file, start, checksum)
+            length, negated, kind = FRAME.unpack(frame := file.read(FRAME.size))
+            if (framed := FRAME.size < length == -negated) and offset + length > size:
                 return
-            if not length or crc32(payload := file.read(length)) != checksum:
+            if not (framed and (entry := frame + file.read(length - FRAME.size)).endswith(b"\n")):
                 if any(block.strip(b"\0") for block in iter(lambda: file.read(ZEROS), b"")):
-                    raise _damaged(start)
-                return  # what a power cut leaves
+                    raise InputError(f"the log is damaged at byte {offset:,}: cut it there to read what comes before")
+                return  # a power cut leaves zeros
+            offset += length
             self.done = offset / size
-            yield payload
+            yield kind, entry
 
 
-def _refuse_unless_torn(file: BinaryIO, start: int, checksum: int) -> None:
-    """An entry runs past the end of the file. If some first part of it has its checksum, its length is what is wrong."""
-    running = 0
-    for byte in file.read(ZEROS):
-        if (running := crc32(bytes([byte]), running)) == checksum:
-            raise _damaged(start)
-    if file.read(1):
-        raise _damaged(start)
-
-
-def _damaged(start: int) -> InputError:
-    return InputError(f"the log is damaged at byte {start:,}: cut it there to read what comes before")
-
-
-def _episode(payload: bytes) -> Episode:
-    episode = Episode(**json.loads(payload[1:]))
+def _episode(entry: bytes) -> Episode:
+    episode = Episode(**json.loads(entry[FRAME.size :]))
     validate.number("dt", episode.dt, 0, strict=True)
     for names in filter(None, (episode.channels, episode.states)):
         validate.names("channels", names)
@@ -143,15 +128,15 @@ def _episode(payload: bytes) -> Episode:
     return episode
 
 
-def _call(payload: bytes, ahead: dict[int, tuple[Episode, Array]]) -> Call:
+def _call(entry: bytes, ahead: dict[int, tuple[Episode, Array]]) -> Call:
     """`ahead` holds each episode that is under way, and the commands that it has yet to send."""
-    head = CALL_HEAD.unpack_from(payload)
-    _, number, executed, length, rows, count, offered, candidate, safe, time, clock, seconds = head[:12]
+    head = CALL_HEAD.unpack_from(entry)
+    number, executed, length, rows, count, offered, candidate, safe, time, clock, seconds = head[3:14]
     episode, waiting = ahead[number]
     width = len(episode.channels)
-    numbers = np.frombuffer(payload, "<f8", length + (count + offered) * width, CALL_HEAD.size)
+    numbers = np.frombuffer(entry, "<f8", length + (count + offered) * width, CALL_HEAD.size)
     table = numbers[length:].reshape(-1, width)
-    words = _words(payload[CALL_HEAD.size + numbers.nbytes :])
+    words = _words(entry[CALL_HEAD.size + numbers.nbytes :])
     if executed > MAX_EXECUTED:
         raise InputError(f"a call says that {executed:,} rows were sent")
     if not len(waiting):  # the log began in the middle of an episode
@@ -168,7 +153,7 @@ def _call(payload: bytes, ahead: dict[int, tuple[Episode, Array]]) -> Call:
     measured = numbers[:length] if length else None
     return Call(
         episode, time, clock, seconds, sent, measured, proposed, actions, table[rows:count], candidate, *words, safe,
-        *head[12:],
+        *head[14:],
     )  # fmt: skip
 
 

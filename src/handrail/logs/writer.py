@@ -1,7 +1,6 @@
 """Appends entries to a new log."""
 
 import itertools
-import json
 import logging
 import os
 from contextlib import suppress
@@ -9,13 +8,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 from weakref import WeakSet
-from zlib import crc32
 
 from handrail.errors import InputError
 from handrail.io.lock import claimed
-from handrail.logs.format import END, EPISODE, FIRST_LINE, FRAME, Episode
+from handrail.logs.format import END, EPISODE, FIRST_LINE, Episode, plain_entry
 
-LAST_ENTRY = FRAME.pack(1, crc32(bytes([END]))) + bytes([END])
+LAST_ENTRY = plain_entry(END, {})
 UNUSED = FIRST_LINE + LAST_ENTRY
 """A log that was closed before its first call, as after a mistake in the other settings. Only this is replaced."""
 _OPEN: "WeakSet[LogWriter]" = WeakSet()
@@ -64,13 +62,12 @@ class LogWriter:
 
     def begin(self, episode: Episode) -> None:
         """Write the entry that opens an episode."""
-        self.append(bytes([EPISODE]) + json.dumps(episode._asdict()).encode())
+        self.append(plain_entry(EPISODE, episode._asdict()))
 
-    def append(self, payload: bytes) -> None:
+    def append(self, entry: bytes) -> None:
         """Write one entry, unless the log has ended."""
         if (file := self._file) is None:
             return
-        entry = FRAME.pack(len(payload), crc32(payload)) + payload
         try:
             done = file.write(entry)
             while done < len(entry):  # the next write says why
@@ -84,7 +81,7 @@ class LogWriter:
         if self._file is not None:
             for feeder in list(self.feeders):
                 feeder.flush()
-            self.append(bytes([END]))
+            self.append(LAST_ENTRY)
             self._end(self.error)
 
     __del__ = close
