@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handrail.auditing.audit import audit
+    from handrail.auditing.violation import Violation
     from handrail.backends import rehearsal
     from handrail.checking.check import check
     from handrail.checking.report import Report
@@ -53,6 +55,8 @@ __version__ = "0.2.0"
 
 # Names load at first use, so that the command line starts without torch.
 _HOMES = {
+    "auditing.audit": "audit",
+    "auditing.violation": "Violation",
     "checking": "Report check",
     "clouds": "Cloud",
     "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh "

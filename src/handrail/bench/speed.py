@@ -25,6 +25,7 @@ TABLES = {
     "clouds": ("Point clouds", "speed_clouds:rows"),
     "arm": ("The arm", "speed_arm:rows"),
     "log": ("What a log adds to a call", "speed_log:rows"),
+    "audit": ("An audit of an arm", "speed_audit:rows"),
 }
 
 

@@ -47,9 +47,7 @@ def check(
     states = numbers("a trajectory", trajectory)
     if states.ndim != 2 or not states.size:
         raise InputError(f"a trajectory must have shape (rows, channels), not {tuple(states.shape)}")
-    if channels is None:
-        refuse_unnamed_time(states, len(scene.setting.channels if scene.setting else wanted_by(scene, False)))
-    names = default_channels(scene, states.shape[1]) if channels is None else validate.names("channels", channels)
+    names = unnamed_channels(scene, states) if channels is None else validate.names("channels", channels)
     if len(names) != states.shape[1]:
         raise InputError(
             f"the trajectory has {states.shape[1]} columns, for the channels {', '.join(names)}: give channels"
@@ -68,6 +66,12 @@ def wanted_by(scene: Scene, timed: bool = True) -> list[str]:
     axes = AXES[: max((item.dimension or len(AXES) for item in constraints if not item.on), default=0)]
     channels = list(dict.fromkeys([*named, *(body.channels if isinstance(body, Robot) else axes)])) or list(AXES)
     return channels + [TIME] * (timed and any(item.timed for item in constraints))
+
+
+def unnamed_channels(scene: Scene, states: Array) -> tuple[str, ...]:
+    """The `default_channels` of `states` (row, column), unless the first column is evidently the time."""
+    refuse_unnamed_time(states, len(scene.setting.channels if scene.setting else wanted_by(scene, False)))
+    return default_channels(scene, states.shape[1])
 
 
 def default_channels(scene: Scene, width: int) -> tuple[str, ...]:

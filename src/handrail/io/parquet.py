@@ -20,7 +20,7 @@ class ParquetTable:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = require("pyarrow.parquet", "parquet").ParquetFile(file, buffer_size=BUFFER, pre_buffer=False)
-        self._fields = self._file.schema_arrow.names
+        self._fields, self.rows = self._file.schema_arrow.names, self._file.metadata.num_rows
         self.names = [self._name(field) for field in self._file.schema_arrow]
 
     def head(self, column: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from handrail.io.columns import matches
 from handrail.io.frames import MemoryTable, named_blocks, numbers
 from handrail.io.messages import joint_table
 from handrail.io.parquet import BATCH_ROWS, ParquetTable
-from handrail.io.reading import reading, streaming
+from handrail.io.reading import reading
 from handrail.io.table import TextTable
 from handrail.io.yaml_text import read_documents
 from handrail.trajectory import Trajectory
@@ -24,6 +24,7 @@ MAX_VALUES = 2**28
 """The most numbers in a trajectory that is read whole: 2 GB."""
 MAX_BYTES = 2**31
 MAX_YAML_BYTES = 2**25
+SAMPLED_BYTES = 2**18
 YAML, PARQUET = (".yaml", ".yml", ".json"), (".parquet", ".pq")
 
 Block = Trajectory | np.ndarray
@@ -50,7 +51,7 @@ def read_trajectory(path: Path, wanted: Sequence[str]) -> Block:
     """All of `read_blocks` as one."""
     with reading(path, MAX_BYTES):
         parts, count = [], 0
-        for block in _blocks(path, wanted):
+        for block in read_blocks(path, wanted):
             parts.append(block.rows if isinstance(block, Trajectory) else block)
             if (count := count + parts[-1].size) > MAX_VALUES:
                 raise InputError(f"a trajectory holds at most {MAX_VALUES:,} numbers")
@@ -67,13 +68,8 @@ def read_blocks(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
         wanted: the channels to look for, by name. With `t` among them the file's time is read too, in seconds: it is
             then each block's `times` and its last channel.
 
-    Raises:
-        InputError: with the file's name, at the block that holds the fault.
+    Iterate under `reading` or `streaming`, which name the file in an error.
     """
-    return streaming(path, _blocks(path, wanted))
-
-
-def _blocks(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
     suffix, empty = path.suffix.lower(), True
     read = _npy if suffix == ".npy" else _parquet if suffix in PARQUET else _yaml if suffix in YAML else _text
     for block in read(path, wanted):
@@ -82,6 +78,18 @@ def _blocks(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
             yield block
     if empty:
         raise InputError("it has no rows")
+
+
+def estimated_rows(path: Path) -> float:
+    """About how many rows a file has, for a progress bar. It is at least 1."""
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        if suffix in PARQUET:
+            return max(ParquetTable(file).rows, 1)
+        if suffix == ".npy":
+            return max(len(np.lib.format.open_memmap(path, "r")), 1)
+        start = file.read(SAMPLED_BYTES)
+    return max(start.count(b"\n") * path.stat().st_size / max(len(start), 1), 1)
 
 
 def _text(path: Path, wanted: Sequence[str]) -> Iterator[Block]:

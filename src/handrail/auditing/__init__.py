@@ -1,0 +1,1 @@
+"""Every violation in a recording, where the checker gives only the worst."""
