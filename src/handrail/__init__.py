@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handrail.auditing.audit import audit
+    from handrail.auditing.violation import Violation
     from handrail.backends import rehearsal
     from handrail.bench.benchmark import Benchmark
     from handrail.checking.check import check
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from handrail.hosts.attach import guard
     from handrail.hosts.poses import PoseGuard
     from handrail.hosts.shield import Shield
+    from handrail.logs.reader import Log
+    from handrail.logs.summary import summarize
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
     from handrail.models.adapter import WrappedModel
@@ -53,6 +57,8 @@ __version__ = "0.2.0"
 
 # Names load at first use, so that the command line starts without torch.
 _HOMES = {
+    "auditing.audit": "audit",
+    "auditing.violation": "Violation",
     "checking": "Report check",
     "clouds": "Cloud",
     "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh "
@@ -64,6 +70,8 @@ _HOMES = {
     "filter.safety_filter": "SafetyFilter",
     "hosts.attach": "guard",
     "hosts.poses": "PoseGuard",
+    "logs.reader": "Log",
+    "logs.summary": "summarize",
     "methods": "get_method",
     "methods.base": "Method Step",
     "hosts.shield": "Shield",

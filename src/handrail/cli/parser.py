@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from handrail import __version__
-from handrail.cli import arm_options, locomotion_options, pusht_options, view_options
+from handrail.cli import arm_options, locomotion_options, pusht_options, recording_options
 from handrail.cli.options import METHOD_HELP, benchmark, command, comparison, count, seed, spreading
 from handrail.registry import TASKS
 
 OWN_BENCHMARK = "module:Class"
-SPEED_TABLES = ("planner", "plans", "barrier", "check", "start", "filter", "guard", "chunks", "clouds", "arm")
+SPEED_TABLES = (
+    "planner", "plans", "barrier", "check", "start", "filter", "guard", "chunks", "clouds", "arm", "log", "audit",
+)  # fmt: skip
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     _learning(commands)
     benches = commands.add_parser("bench", help="measure the methods").add_subparsers(required=True, metavar="NAME")
     _benchmarks(benches)
-    for task in (pusht_options, arm_options, locomotion_options, view_options):
+    for task in (pusht_options, arm_options, locomotion_options, recording_options):
         task.add(commands, benches)
     return parser
 
