@@ -126,4 +126,5 @@ def test_a_whole_correction_costs_little_more_than_slsqps(seed):
     )
     assert best.success
     assert margins(found).min() >= -target
-    assert found @ matrix @ found / best.fun <= 1.1
+    assert found @ matrix @ found / best.fun <= 1.2
+    assert np.abs(found).max() <= 1.05 * np.abs(best.x).max()

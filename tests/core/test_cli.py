@@ -164,10 +164,10 @@ def test_bench_maze_gives_rivals_the_budget_in_random_scenes(here):
 
 
 def test_bench_scenes_runs_every_method_on_a_flow(here):
-    arguments = "--episodes 2 --rival-episodes 1 --steps 3 --model maze-large-flow --workers 1 --out out"
-    assert main(["bench", "scenes", *arguments.split()]) == 0
+    arguments = f"--episodes 2 --rival-episodes 1 --steps 3 --methods {' '.join(METHODS)} --model maze-large-flow "
+    assert main(["bench", "scenes", *arguments.split(), "--workers", "1", "--out", "out"]) == 0
     rows = table(here / "out/scenes.json")
-    assert [row["Method"] for row in rows] == list(METHODS)
+    assert [row["Method"] for row in rows] == [*METHODS, "path, untrained"]
     assert rows[0]["Nudge solved"] == 1
 
 

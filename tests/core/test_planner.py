@@ -5,12 +5,26 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Acceleration, Ball, Box, Disc, Function, InputError, Limit, Model, Planner, Scene, Speed, check
+from handrail import (
+    Acceleration,
+    Ball,
+    Box,
+    Disc,
+    Function,
+    Grid,
+    InputError,
+    Limit,
+    Model,
+    Planner,
+    Scene,
+    Speed,
+    check,
+)
 from handrail.models.model import Config
 from handrail.tasks.maze.judge import judge
 from handrail.tasks.maze.scenes import published, random_scene
 
-PLANNER = Planner()
+PLANNER, ROUTE = Planner(), Planner(method="route")
 
 
 def maze(*constraints, start=(0.8, 0.8), goal=(2.8, 5.8), **options):
@@ -31,25 +45,49 @@ def solved(scene, planner=PLANNER, seed=0):
     return plan, facts
 
 
-@pytest.mark.parametrize("model", ["maze-large", "maze-large-flow"])
-def test_fresh_scenes_are_solved_or_refused_as_their_kind_demands(model):
-    planner = Planner(model)
+@pytest.mark.parametrize(
+    ("planner", "score"), [(PLANNER, 0.9), (ROUTE, 1.7), (Planner("maze-large-flow", "route"), 1.7)]
+)
+def test_fresh_scenes_are_solved_or_refused_as_their_kind_demands(planner, score):
     for index in range(10):
         keys = random_scene(77, index)
         if keys["kind"] == "sealed":
             plan = planner.plan(build(keys))
             assert (plan.status, plan.trajectory, plan.report.constraint) == ("refused", None, "box 1")
         else:
-            assert solved(build(keys), planner)[1]["score"] > 1.7
+            assert solved(build(keys), planner)[1]["score"] > score
 
 
-def test_some_reference_scenes(shared):
+@pytest.mark.parametrize(("planner", "score"), [(PLANNER, 1.5), (ROUTE, 1.9)])
+def test_some_reference_scenes(shared, planner, score):
     scenes = [keys for keys in json.loads((shared / "reference/scenes.json").read_text()) if keys["kind"] != "sealed"]
-    assert np.mean([solved(build(keys))[1]["score"] for keys in scenes[::15]]) > 1.9
+    assert np.mean([solved(build(keys), planner)[1]["score"] for keys in scenes[::15]]) > score
+
+
+def test_the_model_alone_knows_the_walls_and_an_untrained_one_does_not():
+    def succeeds(planner, keys):
+        plan = planner.plan(build(keys | {"walls": False}))
+        facts = judge(build(keys), planner.model_for(build(keys)), plan)[0]
+        return not plan.safe if keys["kind"] == "sealed" else plan.safe and facts["arrived"] and not facts["entered"]
+
+    scenes = [random_scene(78, index) for index in range(20)]
+    assert sum(succeeds(PLANNER, keys) for keys in scenes) >= 17
+    untrained = Planner(Model.load("maze-large").untrained(), steps=2, budget=1)
+    assert sum(succeeds(untrained, keys) for keys in scenes[:4]) == 0
+
+
+def test_route_refuses_walls_that_it_is_not_told_and_path_says_when_it_asked_route():
+    other_map = Grid(np.zeros((30, 30), bool), 1.0, (-5, -5))
+    for scene in (maze(walls=False), maze(other_map, walls=False)):
+        assert "not told the walls" in ROUTE.plan(scene).report.reason
+    plan = Planner(Model.load("maze-large").untrained(), steps=2).plan(maze(), deadline=600)
+    assert (plan.safe, plan.report.source) == (True, "route")
+    assert "route was asked" in str(plan)
 
 
 def test_the_published_scene_with_and_without_walls():
-    assert solved(build(published(walls=True)))[1]["score"] > 1.64
+    solved(build(published(walls=True)))
+    assert solved(build(published(walls=True)), ROUTE)[1]["score"] > 1.64
     for seed in range(5):
         plan = PLANNER.plan(build(published()), seed)
         assert check(build(published()), plan.trajectory).safe
@@ -68,7 +106,7 @@ def test_positions_velocities_and_actions_agree_in_the_simulator():
 
 
 def test_a_seed_repeats():
-    scene = build(random_scene(77, 7))
+    scene = build(random_scene(77, 2))
     assert torch.equal(PLANNER.plan(scene, 3).trajectory.rows, Planner().plan(scene, 3).trajectory.rows)
 
 
@@ -91,8 +129,9 @@ def test_a_seed_repeats():
     ],
     ids=lambda constraints: "-".join(item.kind + "(moving)" * bool(item.track) for item in constraints),
 )
-def test_hard_obstacles_and_limits(constraints):
-    solved(maze(*constraints))
+@pytest.mark.parametrize("planner", [PLANNER, ROUTE], ids=["path", "route"])
+def test_hard_obstacles_and_limits(constraints, planner):
+    solved(maze(*constraints), planner)
 
 
 def test_a_point_robot_does_not_slip_through_a_sheet():

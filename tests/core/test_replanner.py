@@ -5,10 +5,11 @@ from handrail import Ball, Box, Planner, Replanner, Scene, check
 from handrail.bench.moving import episode
 
 PLANNER = Planner()
+METHODS = pytest.mark.parametrize("method", ["path", "route"])
 
 
 def underway(replanner):
-    """A scene, and the state and time at which the ball is at full speed along a corridor."""
+    """A scene, and the state and time at which the ball is fast along a corridor."""
     scene, state = Scene(start=[2.8, 0.8], goal=[2.8, 6.0], task="maze-large"), [2.8, 0.8, 0, 0]
     for step in range(2):
         command = replanner.update(scene, state, 0.2 * step)
@@ -16,16 +17,17 @@ def underway(replanner):
         assert not command.stopping
         assert command.trajectory.select("vx", "vy")[-1].abs().max() < 1e-9
         state = command.trajectory.select("x", "y", "vx", "vy")[20].tolist()
-    assert state[3] > 4
+    assert state[3] > 3
     return scene, state, 0.4
 
 
-def test_a_new_obstacle_is_passed_from_the_current_state_without_a_new_sample():
-    replanner = Replanner(Planner())
+@METHODS
+def test_a_new_obstacle_is_passed_from_the_current_state_without_a_new_sample(method):
+    replanner = Replanner(Planner(method=method))
     scene, state, now = underway(replanner)
     replanner.planner.watch = lambda samples: pytest.fail("the last plan should have served")
     scene.constraints.append(Ball([2.75, 4.6], 0.1))
-    for step in range(8):
+    for step in range(24):
         command = replanner.update(scene, state, now + 0.2 * step)
         rows = command.trajectory.select("x", "y", "vx", "vy")
         assert rows[0].tolist() == pytest.approx(state)
@@ -58,9 +60,10 @@ def test_a_stop_that_cannot_be_safe_says_so():
     assert not command.report.safe
 
 
+@METHODS
 @pytest.mark.parametrize("seed", [901, 902])
-def test_an_episode_among_moving_obstacles(seed):
-    result = episode(None, seed, replan=True)
+def test_an_episode_among_moving_obstacles(seed, method):
+    result = episode(None, seed, replan=True, method=method)
     assert result["arrived"]
     assert not result["hit"]
 

@@ -91,7 +91,8 @@ def test_a_soft_so101_that_reaches_below_the_table_rests_above_it(shared, tmp_pa
 
 
 def test_a_panda_picks_a_small_cube_off_a_table_and_puts_it_down_again():
-    cube = '<body name="cube" pos="0.5 0 0.015"><freejoint/><geom class="world" type="box" size="0.015 0.015 0.015"/></body>'
+    shape = '<geom class="world" type="box" size="0.015 0.015 0.015"/>'
+    cube = f'<body name="cube" pos="0.5 0 0.015"><freejoint/>{shape}</body>'
     table = '<geom name="table" class="world" type="box" pos="0.6 0 -0.05" size="0.4 0.5 0.05"/>'
     model = mujoco.MjModel.from_xml_string(MJCF.read_text().replace("</worldbody>", f"{table}{cube}</worldbody>"))
     model.dof_armature[-6:] = model.dof_damping[-6:] = 0

@@ -32,7 +32,7 @@ def episode(task: str, model: str | None, method: str, seed: int) -> dict[str, A
 def run(options: Namespace) -> None:
     """Print a row for each method."""
     rows = []
-    for method in options.methods or ("none", "path"):
+    for method in options.methods or ("none", "path", "route"):
         seeds = range(options.seed * 2**20, options.seed * 2**20 + options.episodes)
         jobs = [{"task": options.map, "model": options.model, "method": method, "seed": seed} for seed in seeds]
         results = Runner(options).map(episode, jobs)
@@ -41,9 +41,10 @@ def run(options: Namespace) -> None:
                 "Method": method,
                 "Safe": share([result["status"] == "safe" for result in results]),
                 "Executed clean, at the goal": share([r.get("arrived") and not r["entered"] for r in results]),
+                "By route": share([result["source"] == "route" for result in results]),
                 "Median s": median(result["seconds"] for result in results),
                 "Most candidates": max(result["candidates"] for result in results),
             }
         )
-    notes = [f"Every method but path takes {STEPS} steps."]
+    notes = [f"Every method but path and route takes {STEPS} steps."]
     Runner(options).report("map", f"{options.map}, {options.episodes} random starts and goals", rows, notes)

@@ -1,6 +1,7 @@
 """`handrail bench moving`: replanning among two balls that patrol the robot's route."""
 
 from argparse import Namespace
+from itertools import product
 from statistics import mean, median
 from time import perf_counter
 from typing import Any
@@ -50,7 +51,7 @@ def forecast(track: NDArray, now: float) -> NDArray:
     return np.vstack([known, known[-1] + (known[-1] - known[-2]) / (known[-1, 0] - known[-2, 0]) * FORECAST])
 
 
-def episode(model: str | None, seed: int, replan: bool) -> dict[str, Any]:
+def episode(model: str | None, seed: int, replan: bool, method: str = "path") -> dict[str, Any]:
     """One episode in the simulator."""
     random = np.random.default_rng(seed)
     keys, route = random_ends(random)
@@ -58,7 +59,7 @@ def episode(model: str | None, seed: int, replan: bool) -> dict[str, Any]:
     task = scene.setting
     assert isinstance(task, Maze) and scene.start and scene.goal
     balls = [(random.uniform(0.12, 0.25), patrol(route, random, task.duration + 2 * FORECAST)) for _ in range(2)]
-    replanner = Replanner(planner(model, "path"), PERIOD * DT if replan else task.duration)
+    replanner = Replanner(planner(model, method), PERIOD * DT if replan else task.duration)
     seconds: list[float] = []
     stops: list[bool] = []
     reference = np.zeros((1, 4))
@@ -96,16 +97,16 @@ def episode(model: str | None, seed: int, replan: bool) -> dict[str, Any]:
 def run(options: Namespace) -> None:
     """Print the table."""
     rows = []
-    for name, replan in (("replanning", True), ("once", False)):
+    for method, replan in product(options.methods or ("path", "route"), (True, False)):
         jobs = [
-            {"model": options.model, "seed": options.seed * 2**20 + i, "replan": replan}
+            {"model": options.model, "seed": options.seed * 2**20 + i, "replan": replan, "method": method}
             for i in range(options.episodes)
         ]
         results = Runner(options).map(episode, jobs)
         seconds = [value for result in results for value in result["seconds"]]
         rows.append(
             {
-                "path": name,
+                "Method": f"{method}, {'replanning' if replan else 'once'}",
                 "Collisions while moving": sum(result["hit"] for result in results),
                 "Hit at rest": sum(result["resting"] for result in results),
                 "At the goal": share([result["arrived"] for result in results]),

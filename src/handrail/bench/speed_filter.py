@@ -49,7 +49,7 @@ def _calls(robot: Robot, length: int, count: int, seed: int) -> Iterator[tuple[b
     random = np.random.default_rng(seed)
     start, goal = (pose_over(polar(random.uniform(0.4, 0.6), side, random.uniform(0.2, 0.4))) for side in (-1.2, 1.2))
     boxes = _boxes(robot, np.array([start, goal]), count, random)
-    guard, peer = SafetyFilter(Scene(boxes, robot), CHANNELS, DT), _mink(boxes[:12], goal)
+    guard, peer = SafetyFilter(Scene([*boxes], robot), CHANNELS, DT), _mink(boxes[:12], goal)
     sent = position = start
     for _ in range(round(SECONDS / DT / length)):
         distance = max(float(np.linalg.norm(goal - sent)), 1e-9)

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from handrail.arrays import Array, to_numpy
+from handrail.bench.benchmark import load_network
 from handrail.bench.runner import Runner
 from handrail.checking import check
-from handrail.models.model import Model
+from handrail.models.model import locate
 from handrail.planning import Planner
 from handrail.results.figures import share
 from handrail.scene import Scene
@@ -28,14 +28,7 @@ NOTES = (
 
 @cache
 def _planner(model: str, method: str, trained: bool) -> Planner:
-    own = Model.load(model)
-    return Planner(own if trained else own.untrained(), method)
-
-
-@cache
-def _policy(model: str, trained: bool) -> Model:
-    own = Model.load(str(Path(model) / POLICY))
-    return own if trained else own.untrained()
+    return Planner(load_network(model, not trained), method)
 
 
 def episode(model: str, front: str, method: str, trained: bool, kind: str, seed: int) -> dict[str, Any]:
@@ -44,9 +37,8 @@ def episode(model: str, front: str, method: str, trained: bool, kind: str, seed:
     (start, goal), places = ends(random), None
     scene = Scene(obstacles(kind, random), start=start, goal=goal)
     if front == "guard":
-        policy = SetPointPolicy(
-            _policy(model, trained), scene, None if method == "none" else method, ROWS_EXECUTED, seed
-        )
+        network = load_network(str(locate(model) / POLICY), not trained)
+        policy = SetPointPolicy(network, scene, None if method == "none" else method, ROWS_EXECUTED, seed)
         places, dt = fly(policy, start)
     elif (trajectory := _planner(model, method, trained).plan(scene, seed).trajectory) is not None:
         places, dt = to_numpy(trajectory.rows), DT

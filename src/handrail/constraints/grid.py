@@ -52,6 +52,13 @@ class Grid(Builtin):
         floor = FloorPlan(cells, validate.number("resolution", resolution, 0, strict=True), tuple(corner.tolist()))
         vars(self).update(floor=floor, angle=validate.angle("angle", angle, math.tau))
 
+    def covers(self, other: object) -> bool:
+        """Whether it stands still, and blocks every cell that another map of the same cells does."""
+        if not isinstance(other, Grid) or self.timed or self.floor.blocked.shape != other.floor.blocked.shape:
+            return False
+        own, others = ((one.on, one.angle, one.floor.resolution, one.floor.origin) for one in (self, other))
+        return own == others and bool((self.floor.blocked >= other.floor.blocked).all())
+
     def compiled_form(self, on_linkage: bool) -> Elements:
         return self._walls
 

@@ -182,7 +182,7 @@ class Update(NamedTuple):
     share: float
     """Of the offset, that has developed."""
     variance: float
-    count: float
+    weight: float
     """How much of an independent measurement it is."""
     kept: float
     """The share of the earlier score."""
@@ -197,7 +197,7 @@ def _add_errors(positions: Table, fits: Table, measured: float, load: float, upd
     for model in range(len(positions)):
         error = measured - expected(positions, fits, model, update.share, load)
         square = error * error / update.variance
-        score = update.kept * fits[SCORE, model] + update.count * min(square, WORST_ERROR) + 1e-6 * min(square, 1e3)
+        score = update.kept * fits[SCORE, model] + update.weight * min(square, WORST_ERROR) + 1e-6 * min(square, 1e3)
         fits[SCORE, model], least = score, min(least, score)
         fits[CONSTANT, model] += update.constant * error
         fits[SAG, model] += update.sag * error

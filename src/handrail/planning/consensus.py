@@ -20,7 +20,7 @@ WIDE = 4.0
 INSIDE, OUTSIDE = 2.0, 0.8
 """What a shift to the inside of a sharp bend counts for, and one to its outside. A model bends round something."""
 BEND, SHARP = 2.5, 0.25
-"""A bend is measured over this many times the reach each way, and is sharp if it is this share of that off its chord."""
+"""A bend is measured over this many times the reach each way, and is sharp at this share of that off its chord."""
 MOST_POINTS = 1000
 """The most points that a path is divided into."""
 

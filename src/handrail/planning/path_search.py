@@ -29,6 +29,8 @@ from handrail.scene import Scene
 
 FIRST_ROUND = 8
 """The samples that are drawn when the first fails. Each later round doubles their number."""
+BEFORE_STITCHING = 1 + 2 * FIRST_ROUND
+"""After so many, further samples between the same ends seldom find another way."""
 CORRECTED = 2
 """The most candidates that are corrected in one round."""
 WAYS = 6
@@ -86,7 +88,7 @@ class PathSearch:
             others = [*(yield from self._draw(steered, True))] if steered else []
             if plan := self._choose(Consensus([own[:, self.places] for own in plain], self.reach), plain + others):
                 return plan
-            if self.survey is not None and self.used > 2 * FIRST_ROUND:
+            if self.survey is not None and self.used >= BEFORE_STITCHING:
                 break
         if self.survey is not None and self._may_go_on and (plan := self._stitched(self.survey(), plain)):
             return plan
@@ -130,7 +132,7 @@ class PathSearch:
         path = rows[:, self.places]
         if (verdict := self._verdict(path, exact=False)).safe:
             return self._plan(rows, path, "sample")
-        self.failure = self.failure or verdict
+        self.failure = verdict if self.failure is None else self.failure
         if may_correct and (found := self._corrected(path)) is not None and found[0] <= self.reach:
             return self._plan(rows, found[1], "corrected")
         return None
@@ -178,7 +180,7 @@ class PathSearch:
         for attempt in corrector.alternatives(knots[1:]):
             shift = np.vstack([0 * knots[:1], attempt.commands - knots[1:]])
             moved = path + np.column_stack([np.interp(np.arange(len(path)), at, own) for own in shift.T])
-            results.append((self._departure(moved, path)[0], moved))
+            results.append((max(self._departure(moved, path)[0], float(np.linalg.norm(shift[-1]))), moved))
             if results[-1][0] <= self.reach / 2:
                 break
         return min(results, key=lambda result: result[0], default=None)
@@ -237,7 +239,8 @@ class PathSearch:
         return Plan(trajectory, PlanReport(**vars(report), source=source, deviation=deviation), candidates=self.used)
 
     def _refusal(self) -> Report:
-        failure = self.failure or Report(False, math.nan, reason="the model's samples are not finite")
+        failure = self.failure
+        assert failure is not None
         effort = f"in {self.used} candidate{'s' * (self.used != 1)}" if self._may_go_on else "before the deadline"
         reason = f"no safe plan found {effort}, within {self.reach:.3g} of where the model goes: {failure.reason}"
         return replace(failure, safe=False, reason=reason, notes=self.problem.checker.notes)

@@ -10,7 +10,6 @@ import torch
 
 from handrail.arrays import Array, to_numpy
 from handrail.checking import Report
-from handrail.constraints import Grid
 from handrail.drive import Drive
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
@@ -20,7 +19,8 @@ from handrail.models.model import Model
 from handrail.planning.batch import Searching
 from handrail.planning.boundary import BoundaryConditions, at_rest
 from handrail.planning.consensus import furthest_from
-from handrail.planning.path_search import More, PathSearch
+from handrail.planning.maps import holds_the_map
+from handrail.planning.path_search import BEFORE_STITCHING, More, PathSearch
 from handrail.planning.plan import Plan, PlanReport
 from handrail.planning.point_motion import PointMotion
 from handrail.planning.realization import Driven, Predicted, Realization
@@ -30,7 +30,6 @@ from handrail.planning.sampler import Draw, Sampler
 from handrail.planning.shooting import Shooting
 from handrail.planning.survey import Survey
 from handrail.problem import Problem
-from handrail.registry import get_task
 from handrail.scene import Scene
 from handrail.space import Space
 from handrail.trajectory import Trajectory
@@ -83,29 +82,30 @@ class Searches:
             return Plan(None, refusal)
         until = request.now + (task.duration if task else 0.0) if request.until is None else request.until
         request = request._replace(until=until)
+        mapped = holds_the_map(scene, config.task, ends.limits[:, ends.columns])
         routes = scene.goal is not None and drive is dynamics and RouteProblem.fits(config.channels, ends.axes, drive)
         if self.method.search == "route":
             if not routes:
                 raise InputError("route needs a goal in 2 or 3 dimensions, and channels that follow from the position")
-            if untold := self._untold_walls(scene):
-                return Plan(None, Report(False, math.nan, reason=f"route is not told the walls of {untold}: use path"))
-            return (yield from self._route(scene, drive, ends, request, self.steps))
-        mapped = bool(task and scene.walls and task.walls())
-        plan = yield from self._path(problem, dynamics, ends, request, mapped, mapped and routes)
-        if plan.safe or not (mapped and routes):
+            if mapped is False:
+                reason = "route is not told the walls that the model has learned: put them in the scene, or use path"
+                return Plan(None, Report(False, math.nan, reason=reason))
+            return (yield from self._route(scene, drive, ends, request, self.steps, self.budget))
+        plan = yield from self._path(problem, dynamics, ends, request, bool(mapped), bool(mapped and routes))
+        if plan.safe or not (mapped and routes) or plan.candidates >= self.budget:
             return plan
-        found = yield from self._route(scene, drive, ends, request, None)
+        found = yield from self._route(scene, drive, ends, request, None, self.budget - plan.candidates)
         report = replace(found.report, notes=(*found.report.notes, BY_ROUTE))
         return replace(found, report=report, candidates=plan.candidates + found.candidates)
 
-    def _untold_walls(self, scene: Scene) -> str | None:
-        """The task, if it has walls that the scene leaves out."""
-        task = scene.setting or (self.model.config.task and get_task(self.model.config.task))
-        has_map = any(isinstance(item, Grid) for item in scene.everything())
-        return task.name if task and task.walls() and not has_map else None
-
     def _route(
-        self, scene: Scene, drive: Drive | None, ends: BoundaryConditions, request: Request, steps: int | None
+        self,
+        scene: Scene,
+        drive: Drive | None,
+        ends: BoundaryConditions,
+        request: Request,
+        steps: int | None,
+        budget: int,
     ) -> Searching:
         config, previous, first = self.model.config, request.previous, list[Array]()
         problem = RouteProblem(scene, config.channels, ends.axes, config.dt, drive)
@@ -117,7 +117,7 @@ class Searches:
             return rows[..., ends.columns]
 
         plan = yield from _asking(
-            search.run(np.random.default_rng(request.seed), self.budget, self.deadline, earlier),
+            search.run(np.random.default_rng(request.seed), budget, self.deadline, earlier),
             lambda pairs: Draw(at_rest(self.model, pairs), min(steps or ROUTE_STEPS, config.steps)),
             paths,
         )
@@ -142,10 +142,12 @@ class Searches:
         size, has_goal = float(ranges[places].max()) or 1.0, scene.goal is not None
         reach, target = getattr(self.method, "reach", None) or REACH * size, getattr(self.method, "room", None)
         realize = self._realization(problem, dynamics, ends, places, target or TARGET * size, reach, request)
-        search = PathSearch(problem, realize, places, reach, has_goal, mapped, self.budget, self.deadline, None)
+        budget = min(self.budget, BEFORE_STITCHING) if may_route else self.budget
+        search = PathSearch(problem, realize, places, reach, has_goal, mapped, budget, self.deadline, None)
         key = self.model, self.steps, self.sampler, reach
         hurried = self.deadline < math.inf and key not in self.surveys
-        if has_goal and places == ends.columns and not hurried and not (may_route and problem.binding.moving):
+        hurried |= may_route and (request.previous is not None or bool(problem.binding.moving))
+        if has_goal and places == ends.columns and not hurried:
             search.survey = lambda: self._survey(key, ends.limits[:, places], reach)
         if isinstance(realize, Driven):
             search.acceleration = 0.6 * realize.drive.acceleration

@@ -19,6 +19,7 @@ def judge(
 ) -> tuple[dict[str, Any], Episode | None]:
     """The facts of a plan and of its execution. A refusal scores 0."""
     facts: dict[str, Any] = {"status": plan.status, "seconds": plan.seconds, "candidates": plan.candidates}
+    facts["source"] = getattr(plan.report, "source", None)
     if plan.trajectory is None:
         return {**facts, "score": 0.0, "reason": plan.report.reason}, None
     task = scene.setting
