@@ -1,6 +1,6 @@
 """`SafetyFilter` on a Panda among boxes, with self-collision, counted in steps of mink in the same scene."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import thread_time
 
 import numpy as np
@@ -25,7 +25,7 @@ SECONDS = 4.0
 
 
 def rows(quick: bool) -> list[Row]:
-    """Times are the processor's. Each call of the filter is followed by a step of mink from the same position."""
+    """Times are the processor's. After each episode, mink takes a step from each of its positions."""
     robot, table = Robot.load(MJCF), []
     for name, length, count in (("single action", 1, 12), ("chunk of 16", 16, 12), ("chunk of 16", 16, 1000)):
         if quick and count > 12:
@@ -44,22 +44,23 @@ def rows(quick: bool) -> list[Row]:
     return table
 
 
-def _calls(robot: Robot, length: int, count: int, seed: int) -> Iterator[tuple[bool, float, float]]:
+def _calls(robot: Robot, length: int, count: int, seed: int) -> list[tuple[bool, float, float]]:
     """For each call of a sweep across the boxes: whether it passed, its seconds, and mink's for twelve boxes."""
     random = np.random.default_rng(seed)
     start, goal = (pose_over(polar(random.uniform(0.4, 0.6), side, random.uniform(0.2, 0.4))) for side in (-1.2, 1.2))
     boxes = _boxes(robot, np.array([start, goal]), count, random)
     guard, peer = SafetyFilter(Scene([*boxes], robot), CHANNELS, DT), _mink(boxes[:12], goal)
-    sent = position = start
+    sent, position, calls = start, start, []
     for _ in range(round(SECONDS / DT / length)):
         distance = max(float(np.linalg.norm(goal - sent)), 1e-9)
         actions = sent + (goal - sent) * np.minimum(SPEED * DT * np.arange(1, length + 1) / distance, 1)[:, None]
         began = thread_time()
         result = guard(actions, position)
-        own = thread_time() - began
-        yield result.report.outcome == "passed", own, peer(position)
+        calls.append((result.report.outcome == "passed", thread_time() - began, position))
         for sent in result.actions:
             position = position + (sent - position) * (1 - np.exp(-DT / LAG))
+    peer(start)
+    return [(passed, own, peer(position)) for passed, own, position in calls]
 
 
 def _boxes(robot: Robot, poses: Array, count: int, random: np.random.Generator) -> list[Box]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail import validate
 from handrail.arrays import Array, is_tensor, to_numpy
-from handrail.constraints import Ball
+from handrail.constraints import Acceleration, Ball
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, unknown
 from handrail.filter.plant import Plant
@@ -213,7 +213,7 @@ def _rounded(commands: Array, like: Any) -> Array:
 def _compile() -> None:
     """Compile or load every kernel that a call may need, by filtering one blocked chunk."""
     plant, state = PositionPlant(("x", "y"), 2, 0.1, False, None), FilterState()
-    plant.bind(Scene([Ball([index, 0.0], 0.2) for index in range(3)]), state)
+    plant.bind(Scene([*(Ball([index, 0.0], 0.2) for index in range(3)), Acceleration(5.0)]), state)
     plant.observe(state, state.ahead, 0.0, np.array([-0.5, 0.0]))
     decision = plant.decide(state, Request(np.linspace([-0.45, 0.0], [0.5, 0.0], 16)[None], 16))
     plant.observe(state, decision.commands[:1], 0.0, np.array([-0.49, 0.0]))

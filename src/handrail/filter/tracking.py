@@ -16,6 +16,8 @@ from handrail.optimize.motion import Forecast
 
 NOISE, OWN_MOTION, OTHERS_MOTION = 0.002, 0.12, 0.03
 """The first assumption of the three unexplained errors: a standard deviation in metres or radians, and two shares."""
+AXES_MOTION = 0.12
+"""The last of them between a point's axes, which an arm's controller couples more than it does joints."""
 POINT_OFFSET, JOINT_OFFSET = 0.007, 0.002
 """The standard deviation of a constant offset, of a bare channel and of a joint."""
 SAG, SLIDE_SAG = 0.03, 0.005
@@ -51,6 +53,7 @@ class Tracker:
         sags = np.zeros(len(kinds))
         sags[list(hinges)], sags[list(slides)] = SAG, SLIDE_SAG
         channels["coupled"][[*hinges, *axes]] = True
+        channels["variances"][list(axes), 2] = AXES_MOTION**2
         channels["coupled"] &= kinds == TRACKED
         channels["covariance"][:, 0] = np.where(sags > 0, JOINT_OFFSET, POINT_OFFSET) ** 2
         channels["covariance"][:, 1] = (sags / 2) ** 2

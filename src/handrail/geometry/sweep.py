@@ -54,6 +54,8 @@ FINEST_SAMPLE = 1 / 16
 """The shortest stretch between contacts, and between the samples that follow a solid out of a wall."""
 FINEST_CONTACT = 1 / 256
 """The shortest stretch between contacts where a violation may lie between them."""
+COARSE_CONTACTS = 1.0
+"""The same for a robot's response, whose nodes are close together and have widths. Only its proof looks between."""
 RUNNER_UP = 8
 """The second nearest element of a group is a contact too, if it is within this many times the target."""
 LEVELS = 56
@@ -260,6 +262,8 @@ def _search(
             break
         top -= 1
         start, end, depth = stack[top, 0], stack[top, 1], int(stack[top, 2])
+        if collects and settings.response and 0 < end - start <= COARSE_CONTACTS:
+            continue
         query = _query_at(whole, settings, end)
         if ratchets and end - start <= 1:
             _place(world, work, path, widths, SECOND_REFERENCE, max(math.ceil(end) - 1.0, first))

@@ -2,7 +2,7 @@
 
 Walls are fine detail in position, which a plain network picks up slowly. This one estimates the path, reads a learned
 grid of features under the estimate, and corrects it, several times over. It works on the knots of a cubic B-spline,
-one for every eight rows, so it is small and its paths are smooth.
+one for every few rows, so it is small and its paths are smooth.
 """
 
 from collections.abc import Sequence
@@ -49,10 +49,18 @@ class Atlas(nn.Module):
     fit: Tensor
 
     def __init__(
-        self, channels: int, horizon: int, place: int, cells: Sequence[int], width: int, stages: int, condition: int
+        self,
+        channels: int,
+        horizon: int,
+        place: int,
+        cells: Sequence[int],
+        width: int,
+        stages: int,
+        condition: int,
+        rows_per_knot: int = ROWS_PER_KNOT,
     ) -> None:
         super().__init__()
-        knots, self.place = horizon // ROWS_PER_KNOT + 2, slice(place, place + 2)
+        knots, self.place = horizon // rows_per_knot + 2, slice(place, place + 2)
         apart = (torch.linspace(0.5, knots - 1.5, horizon)[:, None] - torch.arange(knots)).abs()
         spline = nn.functional.normalize((2 - apart).clamp(min=0) ** 3 - 4 * (1 - apart).clamp(min=0) ** 3, 1, 1)
         self.register_buffer("spline", spline, persistent=False)

@@ -1,7 +1,8 @@
-"""A small Diffusion Policy for a point: from its last set points, it denoises the next steps."""
+"""A small Diffusion Policy for a point: from its last set points, it denoises the next ones."""
 
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,24 +20,30 @@ from handrail.scene import Scene
 
 STEPS = 10
 """The denoising steps for a chunk."""
-FREQUENCIES = (1.0, 2.0, 4.0, 8.0, 16.0)
-"""The network reads the sines and cosines of the set point at these, in radians over half the data's range."""
 RETURN = 8
-"""In training the set point is displaced, and the actions return to the demonstration within so many rows."""
-SCALE = 2.0
-"""The model's unit is this many times the root mean square step."""
+"""From a set point that lies beside the demonstrations, the actions return to one within so many rows."""
+CELLS, ROWS_PER_KNOT = 32, 3
+"""The network's learned grid has so many cells a side, and its spline a knot for so many rows."""
 PAST = 3
 """Its heading is the way that the set point has come in so many rows. That keeps it to one mode."""
+PRECISION = 0.02
+"""Above this error, in the model's units, the loss grows like the error itself, so that small ones still count."""
 SLOWED = 0.4
 """In training, this share of the headings are shortened at random, as they are when a robot is held back."""
 
 
-def features(places: Tensor, headings: Tensor, config: Config) -> Tensor:
-    """What the network is told of `places` and `headings`, each (batch, axis)."""
-    low, high = places.new_tensor(config.training["places"])
-    own = (places - (low + high) / 2) / ((high - low).max() / 2)
-    angles = (own[..., None] * places.new_tensor(FREQUENCIES)).flatten(1)
-    return torch.cat([2 * own, angles.sin(), angles.cos(), headings * (2 / PAST / max(config.high))], 1)
+def estimate(model: Model, sample: Tensor, time: Tensor, recent: Tensor) -> Tensor:
+    """The clean estimate of a `sample` (batch, row, axis), whose row 0 is the last set point.
+
+    `recent` (batch, 2, axis) holds the set point `PAST` rows earlier, and the last. All are in the model's units.
+    """
+    place, heading = recent[:, 1:], (recent[:, 1] - recent[:, 0]) / model.config.training["step"]
+    rows = model.network(torch.cat([place, sample[:, 1:]], 1), time, torch.cat([place[:, 0], heading / PAST / 2], 1))
+    return rows + _fading(sample) * (place - rows[..., :1, :])
+
+
+def _fading(rows: Tensor) -> Tensor:
+    return (1 - torch.arange(rows.shape[1], device=rows.device) / RETURN).clamp(min=0)[:, None]
 
 
 def train_policy(
@@ -55,29 +62,27 @@ def train_policy(
     """
     held = [np.pad(own, ((PAST, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
     data = Demonstrations(np.vstack(held), np.cumsum([len(own) for own in held]), 0)
-    windows, limits = Windows(data, PAST + horizon + 1), [data.rows.min(0).tolist(), data.rows.max(0).tolist()]
-    extent = [SCALE * float(np.sqrt(np.square(np.vstack([np.diff(own, axis=0) for own in episodes])).mean()))] * len(
-        channels
-    )
-    network = {"type": "mlp", "horizon": horizon, "width": 256, "blocks": 3, "embed": 128}
-    network["condition"] = len(channels) * (2 + 2 * len(FREQUENCIES))
-    config = Config(network, list(channels), [-own for own in extent], extent, horizon, dt, steps=100, task=task)
-    config.clip, config.training = False, {"places": limits}
-    recipe = Recipe(options.steps or 20_000, options.batch or 192, ema=0.998, seed=options.seed)
-    ahead = 3.0 + torch.arange(horizon)[:, None]
-    fading = (1 - torch.arange(horizon + 1) / RETURN).clamp(min=0)[:, None]
+    middle, half = (data.rows.max(0) + data.rows.min(0)) / 2, float(np.ptp(data.rows, axis=0).max()) / 2 + 2 * jitter
+    network = {"type": "atlas", "horizon": horizon + 1, "place": 0, "cells": [CELLS] * 2, "width": 64, "stages": 3}
+    network |= {"condition": 2 * len(channels), "rows_per_knot": ROWS_PER_KNOT}
+    limits = (middle - half).tolist(), (middle + half).tolist()
+    config = Config(network, list(channels), *limits, horizon + 1, dt, steps=100, task=task)
+    steps = np.vstack([np.diff(own, axis=0) for own in episodes])
+    config.training = {"step": float(np.sqrt(np.square(steps).mean())) / half}
+    recipe = Recipe(options.steps or 8000, options.batch or 96, 3e-3, seed=options.seed)
+    windows = Windows(data, PAST + horizon + 1)
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:
-        rows, (chance, share, size) = (
-            windows.draw(recipe.batch, generator),
-            torch.rand((3, recipe.batch, 1), generator=generator),
-        )
+        rows = windows.draw(recipe.batch, generator)
+        chance, share, size = torch.rand((3, recipe.batch, 1), generator=generator)
         shift, error = jitter * torch.randn((2, *rows[:, 0].shape), generator=generator)
         headings = (rows[:, PAST] - rows[:, 0] + error / 2) * torch.where(chance < SLOWED, share, 1)
-        rows = rows[:, PAST:] + fading * (2.5 * size * shift)[:, None]
-        clean, noisy, time = noised(model, rows.diff(dim=1), generator)
-        error = model.network(noisy, time, features(rows[:, 0], headings, config).to(clean.device)) - clean
-        return error.square().mean() + (error.cumsum(1).square() / ahead).mean()
+        rows = rows[:, PAST:] + _fading(rows[:, PAST:]) * (2.5 * size * shift)[:, None]
+        clean, noisy, time = noised(model, rows, generator)
+        recent = model.normalizer.normalized(torch.stack([rows[:, 0] - headings, rows[:, 0]], 1)).to(clean.device)
+        error = estimate(model, noisy, time, recent) - clean
+        squares = error.square().mean((-2, -1)) + horizon * error.diff(dim=-2).square().mean((-2, -1))
+        return (squares + PRECISION**2).sqrt().mean()
 
     torch.manual_seed(options.seed)
     train(Model(config), loss, recipe, options.out, options.resume)
@@ -97,7 +102,7 @@ class SetPointPolicy:
     ) -> None:
         config, self.model, self.generator = model.config, model, torch.Generator().manual_seed(seed)
         self.sampler = guard(
-            model.network,
+            partial(estimate, model),
             scene,
             config.channels,
             method or "none",
@@ -106,8 +111,7 @@ class SetPointPolicy:
             steps=STEPS,
             eta=1.0,
             normalizer=model.normalizer,
-            window=slice(0, rows),
-            actions="delta",
+            window=slice(1, 1 + rows),
             dt=config.dt,
             **settings,
         )
@@ -120,9 +124,8 @@ class SetPointPolicy:
         """The next set points (row, axis)."""
         self.guard.current, self.guard.measured = set_point, measured
         self._sent = (self._sent or [set_point] * (PAST + 1))[-PAST - 1 :]
-        place, heading = torch.tensor(np.array([[set_point], [set_point - self._sent[0]]]), dtype=torch.float32)
-        seen = features(place, heading, self.model.config)
+        recent = self.model.normalizer.normalized(torch.tensor(np.array([[self._sent[0], set_point]])).float())
         noise = torch.randn((1, *self.model.pinned.shape), generator=self.generator)
-        chunk = set_point + self.sampler(noise, seen, generator=self.generator)[0].double().numpy().cumsum(0)
+        chunk = self.sampler(noise, recent, generator=self.generator)[0].double().numpy()
         self._sent += [*chunk]
         return chunk
