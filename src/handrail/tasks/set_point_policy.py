@@ -53,12 +53,14 @@ def train_policy(
     horizon: int,
     dt: float,
     jitter: float,
+    steps: int,
     options: Namespace,
 ) -> None:
     """Train on `episodes` of set points (row, axis), given the options of `handrail train`.
 
     Args:
         jitter: the typical size of the displacement.
+        steps: of the optimiser, unless the options say.
     """
     held = [np.pad(own, ((PAST, horizon), (0, 0)), "edge").astype(np.float32) for own in episodes]
     data = Demonstrations(np.vstack(held), np.cumsum([len(own) for own in held]), 0)
@@ -67,9 +69,9 @@ def train_policy(
     network |= {"condition": 2 * len(channels), "rows_per_knot": ROWS_PER_KNOT}
     limits = (middle - half).tolist(), (middle + half).tolist()
     config = Config(network, list(channels), *limits, horizon + 1, dt, steps=100, task=task)
-    steps = np.vstack([np.diff(own, axis=0) for own in episodes])
-    config.training = {"step": float(np.sqrt(np.square(steps).mean())) / half}
-    recipe = Recipe(options.steps or 8000, options.batch or 96, 3e-3, seed=options.seed)
+    moves = np.vstack([np.diff(own, axis=0) for own in episodes])
+    config.training = {"step": float(np.sqrt(np.square(moves).mean())) / half}
+    recipe = Recipe(options.steps or steps, options.batch or 96, 3e-3, seed=options.seed)
     windows = Windows(data, PAST + horizon + 1)
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:

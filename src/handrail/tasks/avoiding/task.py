@@ -10,8 +10,8 @@ from handrail.tasks.avoiding.demonstrations import CHANNELS, DT, read_episodes
 from handrail.tasks.base import Outcome, Task
 from handrail.trajectory import Trajectory
 
-HORIZON, JITTER = 32, 0.008
-"""The rows that the policy predicts, and the metres by which training displaces it."""
+HORIZON, JITTER, STEPS = 32, 0.008, 8000
+"""The rows that the policy predicts, the metres by which training displaces it, and the steps of that."""
 
 
 class Avoiding(Task):
@@ -38,4 +38,4 @@ class Avoiding(Task):
         from handrail.tasks.set_point_policy import train_policy
 
         episodes = [own[:, :2] for own in read_episodes(options.data)]
-        train_policy(episodes, self.name, CHANNELS, HORIZON, DT, JITTER, options)
+        train_policy(episodes, self.name, CHANNELS, HORIZON, DT, JITTER, STEPS, options)

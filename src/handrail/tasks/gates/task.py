@@ -10,8 +10,8 @@ from handrail.scene import Scene
 from handrail.tasks.base import Outcome, Task
 from handrail.tasks.gates.course import CHANNELS, DT, ROWS, flight
 
-HORIZON, JITTER = 32, 0.03
-"""The rows that the policy predicts, and the metres by which training displaces it."""
+HORIZON, JITTER, STEPS = 32, 0.03, 4000
+"""The rows that the policy predicts, the metres by which training displaces it, and the steps of that."""
 ROWS_EXECUTED = 4
 POLICY = "policy"
 """The folder, in the planner's, that holds the policy."""
@@ -50,7 +50,7 @@ class Gates(Task):
         episodes = np.split(data.rows[:, -len(CHANNELS) :], data.ends[:-1])
         self._train_planner(episodes, options)
         own = Namespace(**vars(options) | {"out": Path(options.out) / POLICY})
-        train_policy(episodes, self.name, CHANNELS, HORIZON, DT, JITTER, own)
+        train_policy(episodes, self.name, CHANNELS, HORIZON, DT, JITTER, STEPS, own)
 
     def _train_planner(self, episodes: list[Array], options: Namespace) -> None:
         import torch
