@@ -18,6 +18,7 @@ from handrail.filter.estimation import (
     extremes,
     offsets,
     simulate,
+    stride,
     uncertainty,
     unexplained,
 )
@@ -117,7 +118,7 @@ def _enclose(
                 if len(models):
                     models[node, index, int(step > 0), 0], models[node, index, int(step > 0), 1] = RINGING, row
             activity /= 1 + (ticks[node] - ticks[node - 1]) * bank.tick / ACTIVITY_TIME
-            activity = max(activity, abs(step), abs(low + high - 2 * command) / 2)
+            activity = max(activity, stride(bank, step), abs(low + high - 2 * command) / 2)
         bounds[LOW, node, index], bounds[HIGH, node, index], bounds[ACTIVITY, node, index] = low, high, activity
     return overshoot
 

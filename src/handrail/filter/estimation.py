@@ -6,7 +6,8 @@ offset: a constant, and a sag in proportion to the joint's gravity load. The fil
 best model leaves unexplained is put down to noise, to the channel's own activity and to the other joints', and the size
 of each is learned.
 
-A channel's *activity* is the furthest that it has lately been from its command, or the command's own last step.
+A channel's *activity* is the furthest that it has lately been from its command, or that the command moves in
+`STRIDE_TIME`.
 """
 
 import math
@@ -32,6 +33,8 @@ ACTIVITY_TIME = 0.5
 """The time constant, in seconds, with which activity fades."""
 SAG_TIME = 0.15
 """The same for how a robot sags from where it was first measured."""
+STRIDE_TIME = 0.1
+"""In seconds, or one row if that is longer. A robot that keeps up is still disturbed in proportion to its speed."""
 DRIFT, DRIFT_TIME = 0.05, 20.0
 """An offset may wander by this share of the activity in a second, and by the noise in so many seconds."""
 LEARNING_TIME, FASTEST_LEARNING = 1.5, 0.3
@@ -127,6 +130,12 @@ def best_offset(belief: Belief, index: int, load: float) -> float:
 
 
 @inlined
+def stride(bank: Bank, step: float) -> float:
+    """The activity that a `step` of the command, in one row, counts as."""
+    return abs(step) * max(STRIDE_TIME / (bank.tick * bank.ticks_per_row), 1.0)
+
+
+@inlined
 def developed(seconds: float) -> float:
     """The share of its offset that a robot has reached so long after it was first measured."""
     return (1 - math.exp(-seconds / SAG_TIME)) ** 2
@@ -144,7 +153,9 @@ def _advance(bank: Bank, belief: Belief, commands: Table, idle: int, history: Ta
         newest = kept - 1
         for tick in range(ticks):
             if tick % length == 0 and tick < len(commands) * length:
-                channel.activity = max(channel.activity, abs(commands[tick // length, index] - channel.command))
+                channel.activity = max(
+                    channel.activity, stride(bank, commands[tick // length, index] - channel.command)
+                )
                 channel.command = commands[tick // length, index]
             before, newest = newest, newest + 1 if newest < kept else 0
             simulate(bank.transitions, channel.command, history[before], velocities, history[newest])

@@ -1,6 +1,6 @@
 """One call of the filter for a robot that is sent positions: pass, else correct, else brake, else hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -34,8 +34,12 @@ STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
 """The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
 BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
+SLOWER = (1.0, 0.75, 0.55, 0.4)
+"""The shares of its speed at which a clear motion is tried, before it is bent to make room for the robot's response."""
+BERTH, WIDEST_BERTH = 1.5, 50.0
+"""A look-ahead clears an obstacle by this many times the reserve at rest, and by so many targets at most."""
 CREEP = (1.0, 0.5, 0.2, 0.08, 0.03)
-"""The shares of its speed at which a clear motion through a narrow gap is tried."""
+"""The same through a gap that is too narrow for the reserve."""
 REST_AFTER_BYPASS = 2.0
 """The seconds after which earlier bypasses are forgotten, once the robot no longer stalls."""
 UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
@@ -138,6 +142,8 @@ class PositionSearch:
         for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
             size, found = self._corrected(request.candidates[index])
             corrected += [] if found is None else [(size, index, found)]
+            if not size:
+                break
         if corrected:
             _, index, attempt = min(corrected, key=lambda found: found[0])
             untouched = (attempt.commands[:rows] == request.candidates[index, :rows]).all()
@@ -225,7 +231,7 @@ class PositionSearch:
         return self.passing.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
-        return Corrector(self.problem, self._shifts, _target(self.plant, self.last, self.tops[0]), fixed)
+        return Corrector(self.problem, self._shifts, self._target, fixed)
 
     @cached_property
     def _shifts(self) -> Any:
@@ -238,24 +244,53 @@ class PositionSearch:
         be, the size is infinite.
         """
         rows, fixed, finite = self.request.rows, self.request.fixed, np.isfinite(offered).all()
-        stalled, paces = bool(self.state.progress and self.state.progress.stalled), self.plant.timed or self.tracker
+        stalled, paces, units = self._stalled, self.plant.timed or self.tracker, self._shifts.units
         wanted = joined(self.last, offered, self.plant.places) if fixed is None and paces and finite else offered
-        actions, size, units = wanted[:rows], np.inf, self._shifts.units
-        if len(offered) > rows and finite and (whole := self._corrector(fixed)(wanted, stalled)):
-            actions, size = whole.commands[:rows], longest(whole.commands[: len(wanted)], wanted, units)
-            actions = offered[:rows] if (actions == wanted[:rows]).all() else actions
-        if len(offered) > rows:
-            same = (actions == offered[:rows]).all()
-            attempt = self._untouched(actions) if same else self.problem.attempt(self._stopped(actions), reserve=True)
-            if attempt.passed:
-                return size, attempt
-            actions = wanted[:rows] if same else actions
-        elif fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
+        actions, size = wanted[:rows], np.inf
+        if finite and (route := self._route(wanted)) is not None:
+            actions, size = route[:rows], longest(route, wanted, units)
+            if (
+                len(offered) > rows
+                and (actions == wanted[:rows]).all()
+                and (own := self._untouched(offered[:rows])).passed
+            ):
+                return size, own
+            if fixed is None and (found := self._along(actions, SLOWER if self.tracker else SLOWER[:1], True)):
+                return size, found
+        if len(offered) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
             actions, stalled = leaned, False
         found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
-        found = found if fixed is not None else self._crept(wanted[:rows], found)
-        own = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
-        return own if len(offered) == rows else max(own, size), found
+        found = found if fixed is not None else self._crept(actions, found)
+        change = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
+        return change if len(offered) == rows else max(change, size), found
+
+    def _route(self, wanted: Array) -> Array | None:
+        """Some commands if their own path is clear or else, if they look ahead, the nearest path that is."""
+        shape, rows, fixed = self.problem.unpaced, self.request.rows, self.request.fixed
+        if shape.attempt(wanted).passed:
+            return wanted
+        berth = self._target
+        if self.tracker is not None:
+            rest = self.tracker.forecast(self.last[None]).references[1, 1, 1:, :-1]
+            berth = np.clip(BERTH * longest(rest, 0 * rest, self._shifts.units), berth, WIDEST_BERTH * berth)
+        for target in sorted({berth, max(berth / 3, self._target)}, reverse=True) if len(wanted) > rows else ():
+            if found := Corrector(shape, self._shifts, target, fixed)(wanted, self._stalled):
+                return found.commands
+        return None
+
+    @property
+    def _stalled(self) -> bool:
+        return bool(self.state.progress and self.state.progress.stalled)
+
+    @cached_property
+    def _target(self) -> float:
+        return _target(self.plant, self.last, self.tops[0])
+
+    def _along(self, actions: Array, shares: Iterable[float], reserve: bool) -> Attempt | None:
+        """The `actions` at the first of some `shares` of their speed that passes."""
+        rows = np.vstack([self.last, *self.problem.paced(actions, gently=True)])
+        slowed = (self._stopped(between(rows, share * np.arange(1, len(rows)))) for share in shares)
+        return next((own for commands in slowed if (own := self.problem.attempt(commands, reserve)).passed), None)
 
     def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
         """What was `found` or, if that stalls in a gap too narrow for the reserve, a slower pass on the allowance."""
@@ -268,18 +303,13 @@ class PositionSearch:
         )
         if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(actions).passed:
             return found
-        (paced,) = self.problem.paced(actions, gently=True)
-        for share in (own for own in CREEP if own > gained):
-            slowed = between(np.vstack([start, paced]), share * np.arange(1, len(actions) + 1))
-            if (attempt := self.problem.attempt(self._stopped(slowed))).passed:
-                return attempt
-        return found
+        return self._along(actions, (share for share in CREEP if share > gained), False) or found
 
     def _leaned(self, actions: Array, stalled: bool) -> Array | None:
         """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
         now, bypass = self.state.time, self.bypass
         if stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
-            speed, target = self.tops[0] / self.plant.dt, _target(self.plant, self.last, self.tops[0])
+            speed, target = self.tops[0] / self.plant.dt, self._target
             self.bypass = bypass = (
                 seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)
                 if bypass.tries < TRIES
