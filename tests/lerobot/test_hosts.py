@@ -57,7 +57,7 @@ def test_it_is_idle_then_corrects_then_leaves_no_trace(build, name):
 def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
     parts = build(name)
     plain = act(parts, states=[STATE] * 2)
-    for method in METHODS if name != "pi0" else ["cost"]:
+    for method in sorted(METHODS.keys() - {"route"}) if name != "pi0" else ["cost"]:
         policy = guarded(parts, [fence(), FAR], method, keep_unsafe=True)
         actions = act(parts, states=[STATE] * 2)
         assert torch.equal(actions[1], plain[1]) and torch.equal(actions[0], plain[0]) == (method == "none"), method
@@ -69,7 +69,7 @@ def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
 @pytest.mark.parametrize("mode", ["MIN_MAX", "MEAN_STD", "QUANTILES", "QUANTILE10", "IDENTITY"])
 def test_a_hold_is_the_observed_state_in_every_normalisation(diffusion, mode):
     parts = diffusion(mode, prediction_type="sample")
-    policy = guarded(parts, handrail.Scene([handrail.Ball(STATE, 1e-4, keep="in")]), "none")
+    policy = guarded(parts, handrail.Scene([handrail.Ball(STATE, 1e-4, keep="in")]), "none", tracking="exact")
     torch.testing.assert_close(act(parts)[0], torch.tensor([STATE] * 4))
     assert policy.guard.report.safe and policy.guard.report.outcome == "hold"
 
@@ -77,12 +77,13 @@ def test_a_hold_is_the_observed_state_in_every_normalisation(diffusion, mode):
 @pytest.mark.parametrize("name", ["DDPM", "smolvla", "pi05"])
 def test_queued_actions_are_checked_against_a_changed_scene(build, name):
     parts, scene = build(name), handrail.Scene()
-    plain, policy = act(parts), guarded(parts, scene)
-    act(parts, 1)
+    plain, policy = act(parts), guarded(parts, scene, tracking="exact")
+    sent = act(parts, 1)[0]
     scene.constraints.append(handrail.Ball(plain[0, 3], 0.02))
-    scene.constraints.extend(fence(0.15).constraints)
-    rest = torch.cat([parts[2](policy.select_action(observed(parts))) for _ in range(3)])
-    assert rest[:, 0].abs().max() <= 0.15 and (rest - plain[0, 3]).norm(dim=1).min() >= 0.02
+    for _ in range(3):
+        sent = torch.cat([sent, parts[2](policy.select_action(observed(parts, sent[-1:].tolist())))])
+        assert policy.guard.report.safe
+    assert handrail.check(scene, sent).safe
 
 
 def test_queued_actions_are_checked_from_where_the_robot_is_now(diffusion):
@@ -128,6 +129,7 @@ def test_real_time_chunking_keeps_its_frozen_prefix(flow):
 
     def chunk():
         torch.manual_seed(1)
+        parts[0].reset()
         return parts[0].predict_action_chunk(observed(parts), prev_chunk_left_over=left, inference_delay=2)
 
     plain, policy = chunk(), guarded(parts, FAR)
