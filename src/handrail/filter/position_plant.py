@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +23,8 @@ from handrail.filter.servo_models import known_servo, unknown_servos
 from handrail.filter.state import HISTORY, Decision, FilterState, Request
 from handrail.filter.supports import find_supports
 from handrail.filter.tracking import Tracker
-from handrail.geometry.tables import RATCHET
+from handrail.filter.unfolding import CLEAR, CREEP, CREEP_SLIDE, UNPROVED, Creeping
+from handrail.geometry.tables import RATCHET, STRICT
 from handrail.optimize.layout import Layout
 from handrail.optimize.motion import MotionProblem
 from handrail.robots.robot import Robot
@@ -194,7 +196,33 @@ class PositionPlant(Plant):
     def decide(self, state: FilterState, request: Request) -> Decision:
         if state.history is None or state.history[-1, -1] != state.history[-1, -1]:
             self._start_from(state, request)
-        return self._search(state, request).decide()
+        decision = self._search(state, request).decide()
+        return self._unfolded(state, request, decision) if state.cramped is not False else decision
+
+    def _unfolded(self, state: FilterState, request: Request, decision: Decision) -> Decision:
+        """In place of a `decision` that gets a robot nowhere from a cramped start: see `unfolding`."""
+        robot, progress = self.binding.body, decision.memory[1]
+        if self.tracker is None or self.servo or not isinstance(robot, Robot) or state.fault or not request.correct:
+            return decision
+        assert state.history is not None
+        slow, creeping = copy.copy(self), Creeping(self.tracker, state.history[-1], self.dt)
+        rest = creeping.forecast(state.history[-1:])
+        widths = CLEAR * rest.reserve if state.cramped else rest.allowance
+        near = self.shape_checker.prove(rest.path, rest.settings._replace(easing=STRICT), widths)
+        state.cramped = not near.passed
+        if near.passed or progress is None or not progress.stalled:
+            return decision
+        slides = [self.channels.index(own.name) for own in robot.chain.free if own.kind == "prismatic"]
+        slow.tracker = cast(Tracker, creeping)
+        slow.caps = np.minimum(self.caps, self.dt * np.where(np.isin(self.places, slides), CREEP_SLIDE, CREEP))
+        found = PositionSearch(slow, state, request).decide()
+        if (found.commands[found.rows - 1] == state.history[-1])[self.places].all():
+            return decision
+        reason = UNPROVED.format(self.binding.sources[near.bound[2] if near.fault else near.worst[2]].name)
+        found.fields.update(
+            safe=False, reason=found.fields.get("reason") or reason, cause=found.fields["cause"] or reason
+        )
+        return found
 
     def blocks(self, state: FilterState, request: Request) -> bool:
         placed = state.history is not None and not np.isnan(state.history[-1]).any()

@@ -96,6 +96,8 @@ class FilterState:
     plan: Array | None = None
     """The chosen candidate's rows that are still to come, its look-ahead included."""
     bypass: Bypass = field(default_factory=Bypass)
+    cramped: bool | None = None
+    """Whether the robot started within its allowance of something and has yet to get clear, once that is known."""
     fault: str = ""
     """Why nothing but the stop may be sent now."""
     strayed: float = 0.0
