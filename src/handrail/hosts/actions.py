@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from handrail.arrays import Array, to_numpy
+from handrail.hosts.readings import Readings
 from handrail.hosts.units import Units
+from handrail.normalizer import Normalizer
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class ActionFormat:
     clip: tuple[Tensor, Tensor] | None
     origins: Array
     """(batch, column): what relative and delta actions start from."""
+    readings: Readings
+    """Actions are in the robot's own units, and commands and origins in the scene's."""
 
     def rows(self, sample: Tensor) -> range:
         """Those that are executed."""
@@ -41,8 +45,17 @@ class ActionFormat:
     def absolute(self, actions: Array, members: slice = slice(None)) -> Array:
         """The commands that physical `actions` (member, row, column) stand for."""
         if self.kind == "absolute":
-            return np.array(actions, order="C")
-        return (actions.cumsum(1) if self.kind == "delta" else actions) + self.origins[members, None]
+            return np.array(self.readings.commanded(actions), order="C")
+        offsets = actions.cumsum(1) if self.kind == "delta" else actions
+        return offsets * self.readings.gains + self.origins[members, None]
+
+    def normalizer(self, count: int, members: slice) -> Normalizer:
+        """From the first `count` columns of some members' samples to the scene's units."""
+        own = self.units.columns(count, members)
+        if not self.readings.converts:
+            return own
+        gains, zeros = (torch.from_numpy(part[:count]) for part in (self.readings.gains, self.readings.zeros))
+        return Normalizer(own.scale.cpu() * gains, (own.offset.cpu() - zeros * (self.kind == "absolute")) * gains)
 
     @np.errstate(invalid="ignore")
     def encoded(self, sample: Tensor, member: int, offered: Array, commands: Array) -> Array:
@@ -52,8 +65,10 @@ class ActionFormat:
         """
         rows = self.rows(sample)
         actions, change = commands[: len(rows)], commands[: len(rows)] - offered[: len(rows)]
-        if self.kind != "absolute":
-            actions = actions - self.origins[member]
+        if self.kind == "absolute":
+            actions = self.readings.written(actions)
+        else:
+            actions = (actions - self.origins[member]) / self.readings.gains
         if self.kind == "delta":
             actions, change = np.diff(actions, axis=0, prepend=0), np.diff(change, axis=0, prepend=0)
         _, offset, inverse = (

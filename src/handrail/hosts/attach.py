@@ -14,6 +14,7 @@ from handrail.filter.safety_filter import default_channels
 from handrail.hosts.function import GuardedSampler
 from handrail.hosts.guard import Guard
 from handrail.hosts.layout import SampleLayout
+from handrail.hosts.robot import RobotGuard
 from handrail.hosts.scheduler import GuardedScheduler, SchedulerHost
 from handrail.hosts.units import Units
 from handrail.methods import get_method
@@ -23,6 +24,7 @@ from handrail.scene import Scene
 SETTINGS = tuple(field.name for field in fields(Guard) if field.init)[3:]
 LAYOUT = ("normalizer", "window", "pinned", "channels_first")
 OPTIONS = {
+    "robot": ("dt", "tracking", "clock"),
     "lerobot": ("preprocessor", "postprocessor"),
     "policy": ("normalizer", "window"),
     "scheduler": LAYOUT,
@@ -32,17 +34,20 @@ OPTIONS = {
 
 def guard(
     target: Any,
-    scene: Scene | Sequence[Scene] | str | Path,
+    scene: Any,
     channels: Sequence[str] | None = None,
     method: str | Method = "path",
     **options: Any,
 ) -> Any:
-    """Make a scheduler, a policy or a denoising function obey `scene`. The result's `.guard` holds the reports.
+    """Make a robot, a policy, a scheduler or a denoising function obey `scene`. Its `.guard` holds the reports.
 
     Args:
-        target: a diffusers scheduler, which gives a drop-in scheduler; a LeRobot policy, or any other that has a
-            `noise_scheduler`, which is guarded in place and returned; or a function, which gives a `GuardedSampler`.
-        scene: a scene, its file, or a scene for each member of a batch.
+        target: a LeRobot robot, which is guarded in place, and takes only the options of `RobotGuard`;
+            a diffusers scheduler, which gives a drop-in scheduler;
+            a LeRobot policy, or any other that has a `noise_scheduler`, which is guarded in place and returned;
+            or a function, which gives a `GuardedSampler`.
+        scene: a scene, its file, or a scene for each member of a batch. Given a guarded robot, or the very scene
+            that it has, a policy shares that robot's state and units.
         channels: the names of the first action columns. By default the joints of the scene's robot.
         options: the settings of `Guard`, and these:
             `preprocessor` and `postprocessor`, for LeRobot;
@@ -53,11 +58,22 @@ def guard(
             and, for a function, those of `GuardedSampler`.
     """
     kind = _kind(target)
+    if kind == "robot":
+        return _guard_robot(target, scene, channels, method, options)
     for name in options.keys() - {*SETTINGS, *OPTIONS[kind]}:
         raise unknown(f"option for a {kind}:", name, [*OPTIONS[kind], *SETTINGS])
     scene = Scene.load(scene) if isinstance(scene, str | Path) else scene
     settings = {name: options.pop(name) for name in SETTINGS if name in options}
-    state = Guard(scene, _channels(scene, settings) if channels is None else channels, get_method(method), **settings)
+    if (robot := RobotGuard.of(scene)) is not None:
+        scene, settings = robot.filter.scene, {"dt": robot.dt, "tracking": robot.tracking} | settings
+    elif hasattr(scene, "send_action"):
+        raise InputError("to share a robot's state, guard the robot first")
+    if channels is None:
+        named = getattr(getattr(target, "config", None), "action_feature_names", None) if kind == "lerobot" else None
+        channels = named or (robot.units.names if robot else _channels(scene, settings))
+    state = Guard(scene, channels, get_method(method), **settings)
+    if robot is not None:
+        state.share(robot)
     if "window" in options:
         validate.window(options["window"])
     if kind in ("lerobot", "policy"):
@@ -83,9 +99,20 @@ def guard(
     return GuardedScheduler(host)
 
 
+def _guard_robot(robot: Any, scene: Any, channels: Any, method: Any, options: dict[str, Any]) -> Any:
+    if channels is not None or method != "path":
+        raise InputError("a robot names its own joints, and has no denoising to steer: leave channels and method out")
+    for name in options.keys() - set(OPTIONS["robot"]):
+        raise unknown("option for a robot:", name, OPTIONS["robot"])
+    RobotGuard(robot, scene, **options)
+    return robot
+
+
 def _kind(target: Any) -> str:
-    if isinstance(existing := getattr(target, "guard", None), Guard) and not existing.removed:
+    if isinstance(existing := getattr(target, "guard", None), Guard | RobotGuard) and not existing.removed:
         raise InputError("this is guarded already: change its guard's scene, or call guard.remove() first")
+    if hasattr(target, "send_action") and hasattr(target, "action_features"):
+        return "robot"
     if any(cls.__module__.startswith("lerobot.") for cls in type(target).__mro__):
         return "lerobot"
     if hasattr(target, "noise_scheduler"):
@@ -94,7 +121,7 @@ def _kind(target: Any) -> str:
         return "scheduler"
     if callable(target):
         return "function"
-    raise InputError(f"{type(target).__name__} is not a scheduler, a policy or a denoising function")
+    raise InputError(f"{type(target).__name__} is not a robot, a scheduler, a policy or a denoising function")
 
 
 def _channels(scene: Scene | Sequence[Scene], settings: dict[str, Any]) -> Sequence[str]:

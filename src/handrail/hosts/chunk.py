@@ -16,6 +16,7 @@ from handrail.filter.safety_filter import SafetyFilter
 from handrail.filter.state import Decision, Request
 from handrail.hosts.actions import ActionFormat, Rewriter
 from handrail.hosts.deadline import Abandoned
+from handrail.hosts.eager import eager
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
 from handrail.hosts.tiling import Redraw
@@ -74,6 +75,7 @@ class Chunk:
             return self.method.explores
         return self.method.steers and (self.redraw is None or not self.method.candidates)
 
+    @eager
     def steer(self, step: Step) -> Tensor:
         """The sample to go on from."""
         if not self.steers:
@@ -95,6 +97,7 @@ class Chunk:
                 steered[rows] = self.method.step(replace(_part(step, rows), exploring=True), problem)
         return steered
 
+    @eager
     def go_on(self, sample: Tensor) -> Tensor:
         """Keep the result of a step, unless the deadline has passed."""
         if self.abandoned:
@@ -108,10 +111,12 @@ class Chunk:
             self._changed = changed if self._changed is None else self._changed | changed
         return after
 
+    @eager
     def actions(self, sample: Tensor) -> Tensor:
         """The physical actions (batch, executed row, column) of one of the caller's samples."""
         return self.form.actions(self.layout.upright(sample))[:, self.layout.window]
 
+    @eager
     def finish(self, given: Tensor) -> Finished:
         """What to hand over for the sample that has been drawn."""
         sample = upright = self.layout.upright(given)
@@ -134,6 +139,7 @@ class Chunk:
         sample = self._rewritten(sample, rewriters, decisions)
         return Finished(given if sample is upright else self.layout.upright(sample), decisions)
 
+    @eager
     def hold(self, cause: str) -> Finished:
         """The same with no sample to start from: every member stops."""
         sample = self.layout.upright(self.like)
@@ -142,6 +148,7 @@ class Chunk:
         decisions = [own.plant.stop(own.state, self._request(rewriter), cause) for own, rewriter in pairs]
         return Finished(self.layout.upright(self._rewritten(sample, rewriters, decisions)), decisions)
 
+    @eager
     def judge(self, actions: Tensor | Array) -> list[Decision]:
         """The decisions that hand over physical `actions` (batch, row, column) as they are, safe or not."""
         commands = self.form.absolute(to_numpy(actions))
@@ -149,6 +156,11 @@ class Chunk:
             own.decide(Request(rows[None], len(rows), correct=False, keep_unsafe=True))
             for own, rows in zip(self.filters, commands, strict=True)
         ]
+
+    def blocked(self, actions: Array) -> bool:
+        """Whether physical `actions` (batch, row, column) run into a constraint, for any member."""
+        pairs = zip(self.filters, self.form.absolute(actions), strict=True)
+        return any(own.blocks(Request(rows[None], len(rows))) for own, rows in pairs)
 
     def _draw_more(self, redraw: Redraw, rewriters: list[Rewriter]) -> None:
         """Give further candidates to the members whose samples are blocked."""
@@ -201,7 +213,7 @@ class Chunk:
             raise UnsafeError(f"no safe actions were found ({cause}), and these dynamics give no safe way to hold")
         assert guard.state.history is not None
         frozen = self._fixed is not None and self._fixed[0].all()
-        last = torch.from_numpy(guard.state.history[-1])
+        last = torch.from_numpy(self.form.readings.written(guard.state.history[-1]))
         if frozen or (self.form.kind == "absolute" and not torch.allclose(self.form.clipped(last), last)):
             raise UnsafeError(f"no safe sample ({cause}), and frozen or clipped actions leave no way to hold")
 

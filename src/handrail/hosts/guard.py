@@ -21,8 +21,11 @@ from handrail.filter.state import Decision
 from handrail.hosts.actions import ActionFormat
 from handrail.hosts.chunk import Chunk, Finished
 from handrail.hosts.deadline import Worker
+from handrail.hosts.eager import eager
 from handrail.hosts.layout import SampleLayout
 from handrail.hosts.members import Members
+from handrail.hosts.patches import Patches
+from handrail.hosts.robot import RobotGuard
 from handrail.hosts.tiling import Redraw
 from handrail.methods import get_method
 from handrail.methods.base import Method
@@ -35,7 +38,6 @@ REDRAW_SHARE = 0.15
 """Further candidates are drawn only if the first sample took less than this share of the deadline."""
 NO_TIME = "The guard's time is not set: its first row was taken to be at time 0 of the moving constraints."
 _DRAWING: ContextVar[tuple["Guard", Chunk] | None] = ContextVar("drawing", default=None)
-_ABSENT = object
 
 
 @dataclass(eq=False)
@@ -70,8 +72,11 @@ class Guard:
     """What those are reports of."""
     executed: int | None = field(default=None, init=False)
     """Set it before a call if not all rows of the last chunk were sent. The call sets it back to None."""
+    robot: RobotGuard | None = field(default=None, init=False, repr=False)
+    """That of a guarded robot whose scene and state this shares."""
     removed: bool = field(default=False, init=False)
-    _patches: list[tuple[Any, str, Any]] = field(default_factory=list, init=False, repr=False)
+    patch: Patches = field(default_factory=Patches, init=False, repr=False)
+    """Sets an attribute of one object, until the guard is removed."""
     _members: Members | None = field(default=None, init=False, repr=False)
     _read: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
     """What `current` and `measured` held at the last call, unless they have been set since."""
@@ -90,6 +95,8 @@ class Guard:
             if members.under_way:
                 raise InputError(f"{name} cannot change during an episode: call reset() first")
             self._members = None
+        if name == "scene" and vars(self).get("robot"):
+            self.robot.scene = value = Scene.of(value)  # type: ignore[union-attr]
         if name in ("current", "measured"):
             vars(self).get("_read", {}).pop(name, None)
         elif name == "channels":
@@ -125,13 +132,25 @@ class Guard:
     @property
     def stops(self) -> list[Array]:
         """For each member, the absolute commands (row, column) to send after its chunk if no other comes."""
-        return [own.state.ahead[own.state.unsent :].copy() for own in self.filters]
+        if (members := self._members) is None:
+            return []
+        stops = (own.state.ahead[own.state.unsent :].reshape(-1, members.width) for own in members.filters)
+        return [members.readings.written(stop.copy()) for stop in stops]
 
     @property
     def drawing(self) -> Chunk | None:
         """The chunk that this thread is denoising."""
         owner, chunk = _DRAWING.get() or (None, None)
         return chunk if owner is self else None
+
+    def share(self, robot: RobotGuard) -> None:
+        """From now on, plan from what this robot's filter knows. Its columns must be the robot's, in their order."""
+        assert self._members is not None
+        if self._members.channels != robot.units.channels:
+            raise InputError(f"to share the robot's state, the channels must be {', '.join(robot.units.names)}")
+        if (self.dt, self.tracking, self.dynamics) != (robot.dt, robot.tracking, None):
+            raise InputError("a policy that shares a robot's state has its dt and tracking, and no dynamics")
+        self.robot = robot
 
     def reset(self, member: int | None = None) -> None:
         """Start a new episode, for one `member` of the batch or for all. What is known of the tracking stays."""
@@ -144,6 +163,10 @@ class Guard:
 
     def scenes(self, batch: int) -> list[Scene]:
         """The scene of each member of a batch."""
+        if self.robot is not None:
+            if batch != 1 or self.robot.removed:
+                raise InputError("this guard shares a guarded robot's state, so it needs that guard and a batch of 1")
+            vars(self)["scene"] = self.robot.filter.scene
         if isinstance(self.scene, Scene):
             return [self.scene] * batch
         if not self.scene or not all(isinstance(scene, Scene) for scene in self.scene):
@@ -191,6 +214,7 @@ class Guard:
         members.observe(current, measured if self.measured is not None else current, self.executed, time)
         self._read, self.executed = read, None
 
+    @eager
     def begin(self, like: Tensor, layout: SampleLayout, observed: Any = None) -> Chunk:
         """Start a chunk of samples shaped `like`. That holds the values of any pinned entries."""
         self.reports, upright = [], layout.upright(like)
@@ -203,8 +227,12 @@ class Guard:
                 raise InputError(f"the actions had {members.width} columns, and now have {width}: call reset() first")
             self._members = members = self._new_members(scenes[0], width)
         members.place(scenes)
-        self._observe(members, observed)
-        form = ActionFormat(layout.units, layout.window, self.actions, self.clip, np.nan_to_num(members.origins))
+        if self.robot is None:
+            self._observe(members, observed)
+        else:
+            members.follow(self.robot, None if self.actions == "absolute" else self.position(1, "current", observed))
+        origins = np.nan_to_num(members.origins)
+        form = ActionFormat(layout.units, layout.window, self.actions, self.clip, origins, members.readings)
         return Chunk(members, self.method, layout, form, like, self.keep_unsafe)
 
     def run(
@@ -239,17 +267,13 @@ class Guard:
         self.commit(finished.decisions)
         return finished.sample
 
+    @eager
     def commit(self, decisions: Sequence[Decision]) -> None:
         """Each member's decision is being handed over."""
         self.decisions = decisions
         self.reports = [own.commit(decision) for own, decision in zip(self.filters, decisions, strict=True)]
         if self.time is None and self.filters[0].plant.binding.moving:
             self.reports = [replace(report, notes=(*report.notes, NO_TIME)) for report in self.reports]
-
-    def patch(self, owner: Any, name: str, value: Any) -> None:
-        """Set an attribute of one object, until the guard is removed."""
-        self._patches.append((owner, name, vars(owner).get(name, _ABSENT)))
-        vars(owner)[name] = value
 
     def follow_reset(self, policy: Any) -> None:
         """Start a new episode whenever `policy` is reset."""
@@ -264,9 +288,4 @@ class Guard:
         """Leave the policy, scheduler or function as it was before it was guarded."""
         self._worker.close()
         self.removed, self.reports = True, []
-        while self._patches:
-            owner, name, before = self._patches.pop()
-            if before is _ABSENT:
-                del vars(owner)[name]
-            else:
-                vars(owner)[name] = before
+        self.patch.undo()

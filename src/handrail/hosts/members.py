@@ -13,6 +13,8 @@ from handrail.errors import InputError
 from handrail.filter.rollout_plant import RolloutPlant
 from handrail.filter.safety_filter import SafetyFilter
 from handrail.hosts.actions import ActionFormat
+from handrail.hosts.readings import Readings
+from handrail.hosts.robot import RobotGuard
 from handrail.problem import Problem
 from handrail.scene import Scene
 from handrail.space import Space
@@ -32,14 +34,19 @@ class Members:
         tracking: str,
         dynamics: Dynamics | None,
     ) -> None:
-        self.channels, self.width = channels, width
-        self._first = SafetyFilter(scene, channels, dt, tracking, dynamics, width - len(channels))
+        self.readings = Readings(scene, channels, width)
+        if self.readings.converts and dynamics is not None:
+            raise InputError("dynamics work in radians and metres, so the scene's robot must not state other units")
+        self.channels, self.width = tuple(self.readings.channels), width
+        self._first = SafetyFilter(scene, self.channels, dt, tracking, dynamics, width - len(channels))
         self.dt = dt if dynamics is None else dynamics.dt
         self.rolls_out = isinstance(self._first.plant, RolloutPlant)
         """Whether the actions are rolled out through dynamics, and are not themselves the robot's positions."""
         self.filters: list[SafetyFilter] = []
         self.origins = np.zeros((0, width))
         """(member, column): where each robot's actions start from, or NaN where that is not known."""
+        self._commands = 0
+        """How many a guarded robot had sent when it was last followed."""
 
     @property
     def under_way(self) -> bool:
@@ -51,12 +58,23 @@ class Members:
         if len(scenes) != len(self.filters):
             self.filters = [self._first.copy() for _ in scenes]
         for own, scene in zip(self.filters, scenes, strict=True):
+            self.readings.confirm(scene)
             if own.scene is not scene:
                 own.scene = scene
+
+    def follow(self, robot: RobotGuard, current: Array | None) -> None:
+        """In place of `observe`: plan from the state of a guarded robot, which has the last word."""
+        own, plan = robot.snapshot(), self.filters[0].state.plan
+        own.state.plan = None if plan is None else plan[robot.commands - self._commands :]
+        self.filters, self._commands = [own], robot.commands
+        self._find_origins(None if current is None else self.readings.measured(current))
 
     def observe(self, current: Array | None, measured: Array | None, executed: int | None, time: float | None) -> None:
         """Take in what has happened. `current` and `measured` are (member, column), or None if they are not known."""
         under_way = self.under_way
+        for position in () if under_way or measured is None else measured:
+            self.readings.refuse_impossible(position)
+        current, measured = (None if own is None else self.readings.measured(own) for own in (current, measured))
         for member, own in enumerate(self.filters):
             position, now = None if measured is None else measured[member], time
             if position is not None and not self.rolls_out and own.plant.servo is None:
@@ -66,6 +84,9 @@ class Members:
                 started = own.state.given_time is not None
                 now = None if time is None and started else (time or 0.0) - own.plant.dt
             own.observe(position, executed if own.state.history is not None or not under_way else None, now)
+        self._find_origins(current)
+
+    def _find_origins(self, current: Array | None) -> None:
         self.origins = np.full((len(self.filters), self.width), np.nan)
         for member, own in enumerate(self.filters):
             if own.state.history is not None:
@@ -94,7 +115,7 @@ class Members:
             current = None if starts is None else torch.from_numpy(starts[rows])
             held = None if pinned is None else pinned[:, :count]
             space = Space(
-                self.channels, form.units.columns(count, rows), form.kind, current, held, form.window, self.dt, now
+                self.channels, form.normalizer(count, rows), form.kind, current, held, form.window, self.dt, now
             )
             try:
                 found.append((rows, Problem(scenes[rows.start], space)))

@@ -25,7 +25,8 @@ class Processors:
         for step in postprocessor.steps:
             if type(step).__name__ not in UNDERSTOOD:
                 raise InputError(
-                    f"the postprocessor's {type(step).__name__} is not supported. Choices: {', '.join(UNDERSTOOD)}"
+                    f"the postprocessor's {type(step).__name__} is not supported, so guard the robot instead. "
+                    f"Choices: {', '.join(UNDERSTOOD)}"
                 )
         self.postprocessor, self.width = postprocessor, config.action_feature.shape[0]
         self.action = _normalizer(config, _find(postprocessor, UNDERSTOOD[0]), ACTION, "ACTION")

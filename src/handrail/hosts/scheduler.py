@@ -1,6 +1,7 @@
-"""A drop-in for diffusers' DDPM, DDIM and flow Euler schedulers."""
+"""A drop-in for diffusers' schedulers that call the network once a step."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -11,15 +12,22 @@ from torch import Tensor
 
 from handrail.errors import InputError
 from handrail.hosts.chunk import Chunk
+from handrail.hosts.eager import eager
 from handrail.hosts.guard import Guard
 from handrail.sampling.loop import Step, same_autocast
 from handrail.sampling.noise import CLEAN, Level, Transition
 
-DDPM, DDIM, FLOW = SCHEDULERS = ("DDPMScheduler", "DDIMScheduler", "FlowMatchEulerDiscreteScheduler")
+DDPM, DDIM, LCM, FLOW = "DDPMScheduler", "DDIMScheduler", "LCMScheduler", "FlowMatchEulerDiscreteScheduler"
+UNIPC, DPM_SINGLE = "UniPCMultistepScheduler", "DPMSolverSinglestepScheduler"
+SOLVERS = ("DPMSolverMultistepScheduler", DPM_SINGLE, UNIPC)
+"""Their `sigmas` are the ratio of noise to signal, or a flow's times."""
+EDM = ("EDMEulerScheduler", "EDMDPMSolverMultistepScheduler")
+"""Their samples hold the whole signal, and noise of the size of their `sigmas`."""
+SCHEDULERS = (DDPM, DDIM, FLOW, *SOLVERS, *EDM, LCM)
 
 
 class Renoised(Transition):
-    """A stochastic flow's step: all of the next sample's noise is new."""
+    """A step of LCM or of a stochastic flow: all of the next sample's noise is new."""
 
     @property
     def variance(self) -> float:
@@ -54,6 +62,7 @@ class SchedulerHost:
         self.network_call = forward, args, kwargs
         return forward(*args, **kwargs)
 
+    @eager
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         chunk = self.guard.drawing
         if self.guard.removed or (chunk is None and self.begin is None):
@@ -67,19 +76,39 @@ class SchedulerHost:
             raise InputError(f"{FLOW} is not supported with per_token_timesteps")
         result = self.scheduler.step(*args, **kwargs)
         sample, (index, transition) = given["sample"], self._transition(given)
-        clean = transition.source.clean(given["model_output"], sample, "flow") if self.kind == FLOW else result[1]
+        own = self.kind in (DDPM, DDIM, LCM)  # these clip their estimate, and return it
+        clean = result[1] if own else self._clean(given["model_output"], sample, transition.source)
         step = Step(sample, result[0], clean, transition, index, len(self.scheduler.timesteps))
         if self.network_call is not None:
             step.denoise = same_autocast(partial(self._denoise, sample, transition.source), sample.device)
         steered = self._alone(step) if chunk is None else chunk.steer(step)
-        if steered is step.proposed and (index or self.kind == FLOW):
+        if steered is step.proposed and (index or len(result) == 1):
             return result
+        if index and self.kind in (UNIPC, DPM_SINGLE):
+            self._shift_earlier_sample(steered - step.proposed, transition)
         if isinstance(result, tuple):
             return steered, *(steered if not index else other for other in result[1:])
         result.prev_sample = steered
-        if not index and "pred_original_sample" in result:  # callers take this for the result too
-            result.pred_original_sample = steered
+        for name in ("pred_original_sample", "denoised") if not index else ():  # callers take these for the result too
+            if name in result:
+                setattr(result, name, steered)
         return result
+
+    def _clean(self, output: Tensor, sample: Tensor, level: Level) -> Tensor:
+        if self.kind in EDM:
+            return self.scheduler.precondition_outputs(sample, output, level.noise)
+        prediction = "flow" if self.kind == FLOW else self.scheduler.config.prediction_type
+        return level.clean(
+            output, sample, prediction.removesuffix("_prediction") if "flow" in prediction else prediction
+        )
+
+    def _shift_earlier_sample(self, shift: Tensor, transition: Transition) -> None:
+        """These solvers go on from a sample that they have kept, and would forget that the newest was steered."""
+        name, source, target = "last_sample" if self.kind == UNIPC else "sample", transition.source, transition.target
+        if self.kind == DPM_SINGLE:  # it keeps the sample from the first step of each group
+            done = self.scheduler.step_index
+            source = self._levels[done - self.scheduler.order_list[done - 1]][1]
+        setattr(self.scheduler, name, getattr(self.scheduler, name) + shift * (source.noise / target.noise))
 
     def _alone(self, step: Step) -> Tensor:
         assert self.begin is not None
@@ -97,8 +126,8 @@ class SchedulerHost:
         scheduler = self.scheduler
         if scheduler.timesteps is not self._timesteps:
             self._read_schedule()
-        if self.kind == FLOW:
-            kind = Renoised if scheduler.config.get("stochastic_sampling") else Transition
+        if self.kind not in (DDPM, DDIM):
+            kind = Renoised if self.kind == LCM or scheduler.config.get("stochastic_sampling") else Transition
             index, source, target = self._levels[scheduler.step_index - 1]
             return index, kind(source, target)
         if (time := float(given["timestep"])) not in self._levels:
@@ -107,11 +136,11 @@ class SchedulerHost:
         return index, Transition(source, target, 1.0 if self.kind == DDPM else given.get("eta", 0.0))
 
     def _read_schedule(self) -> None:
-        """Once for all steps, since a schedule may lie on a device. A flow's levels go by the step's number."""
+        """Once for all steps, since a schedule may lie on a device. All but DDPM and DDIM go by the step's number."""
         scheduler = self.scheduler
         self._timesteps, times = scheduler.timesteps, scheduler.timesteps.tolist()
-        if self.kind == FLOW:
-            pairs = pairwise(map(Level.flow, scheduler.sigmas.tolist()))
+        if self.kind not in (DDPM, DDIM):
+            pairs = pairwise(self._numbered_levels(times))
             self._levels = {i: (len(times) - 1 - i, *pair) for i, pair in enumerate(pairs)}
             return
         alphas = scheduler.alphas_cumprod.tolist()
@@ -124,6 +153,16 @@ class SchedulerHost:
             for i, (time, to) in enumerate(zip(times, following, strict=True))
         }
 
+    def _numbered_levels(self, times: list[Any]) -> list[Level]:
+        scheduler = self.scheduler
+        if self.kind == LCM:
+            return [*map(Level.diffusion, scheduler.alphas_cumprod[times].tolist()), CLEAN]
+        sigmas = scheduler.sigmas.tolist()
+        if self.kind == FLOW or scheduler.config.get("use_flow_sigmas"):
+            return list(map(Level.flow, sigmas))
+        sizes = [1.0 if self.kind in EDM else math.hypot(1, sigma) for sigma in sigmas]
+        return [Level(1 / size, sigma / size) for size, sigma in zip(sizes, sigmas, strict=True)]
+
     def _denoise(self, seen: Tensor, level: Level, sample: Tensor) -> Tensor:
         assert self.network_call is not None
         forward, args, kwargs = self.network_call
@@ -133,7 +172,7 @@ class SchedulerHost:
             *(sample if value is seen else value for value in args),
             **{key: sample if value is seen else value for key, value in kwargs.items()},
         )
-        return level.clean(output, sample, "flow" if self.kind == FLOW else self.scheduler.config.prediction_type)
+        return self._clean(output, sample, level)
 
 
 class GuardedScheduler:

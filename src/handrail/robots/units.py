@@ -84,6 +84,14 @@ class JointUnits:
         """The inverse of `to_joints`."""
         return joints / self.gains + self.zeros
 
+    def reached(self, commands: Array) -> Array:
+        """The joints to which these readings send the motors, which clip them."""
+        return self.to_joints(np.minimum(np.maximum(commands, self.low), self.high))
+
+    def converts_as(self, other: "JointUnits") -> bool:
+        """Whether both give the same joints for the same readings."""
+        return self.channels == other.channels and np.array_equal([self.gains, self.zeros], [other.gains, other.zeros])
+
     def refuse_impossible(self, readings: Array) -> None:
         """Raise an `InputError` if the positions in `readings` (column,) fit no pose of the robot."""
         for name, joint, read, value in zip(self.names, self.joints, readings, self.to_joints(readings), strict=True):
