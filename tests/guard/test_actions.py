@@ -5,10 +5,9 @@ import threading
 import numpy as np
 import pytest
 import torch
-from guard.toys import LINE, ROWS, START, XY, ball, denoise, far, flow, gap, make, noise, predict, wall
+from guard.toys import GUARDING, LINE, ROWS, START, XY, ball, denoise, far, flow, gap, make, noise, predict, wall
 
 import handrail
-from handrail.methods import METHODS
 from handrail.servo import Servo
 
 ORIGIN = torch.tensor(START)
@@ -37,7 +36,7 @@ def test_the_sampler_agrees_with_diffusers(prediction):
     torch.testing.assert_close(ours(noise(), mean=LINE), denoise(scheduler, spread=0.5), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", GUARDING)
 def test_every_method_runs_and_never_hands_over_an_unsafe_chunk(method):
     guarded = sampler([ball(), far()], method)
     with torch.inference_mode():

@@ -4,12 +4,11 @@ import inspect
 import diffusers
 import pytest
 import torch
-from guard.toys import KINDS, LINE, ROWS, START, XY, ball, denoise, far, gap, make, noise, output, wall
+from guard.toys import GUARDING, KINDS, LINE, ROWS, START, XY, ball, denoise, far, gap, make, noise, output, wall
 
 import handrail
-from handrail.methods import METHODS
 
-STEERING = [name for name in METHODS if not handrail.get_method(name).needs_denoiser]
+STEERING = [name for name in GUARDING if not handrail.get_method(name).needs_denoiser]
 
 
 @pytest.mark.parametrize("kind", KINDS, ids="-".join)
@@ -113,7 +112,7 @@ def test_the_verdict_is_on_the_rounded_sample(dtype):
         assert 0 <= report.clearance <= gap(path, start=START) + 1e-9
 
 
-@pytest.mark.parametrize("name", ["DPMSolverMultistepScheduler", "EulerDiscreteScheduler", "PNDMScheduler"])
+@pytest.mark.parametrize("name", ["HeunDiscreteScheduler", "PNDMScheduler"])
 def test_another_scheduler_is_refused_by_name(name):
     with pytest.raises(handrail.InputError, match=name):
         handrail.guard(getattr(diffusers, name)(), ball(), XY)

@@ -5,11 +5,13 @@ import torch
 from diffusers import DDIMScheduler, DDPMScheduler, FlowMatchEulerDiscreteScheduler
 
 import handrail
+from handrail.methods import METHODS
 
 ROWS, SPREAD, RADIUS = 16, 0.02, 0.2
 LINE = torch.stack([torch.linspace(-0.8, 0.8, ROWS), torch.full((ROWS,), 0.05)], -1)
 START = [-0.9, 0.05]
 XY = ["x", "y"]
+GUARDING = [name for name in METHODS if handrail.get_method(name).search != "route"]
 KINDS = [(name, p) for name in ("ddpm", "ddim") for p in ("epsilon", "sample", "v_prediction")] + [("flow", "flow")]
 
 

@@ -116,7 +116,7 @@ def test_relative_actions_with_an_excluded_joint(flow):
 def test_statistics_for_each_time_step(flow, statistics):
     rows = {name: values * torch.linspace(1, 2, 8)[:, None] for name, values in statistics["action"].items()}
     parts = flow("smolvla", statistics | {"action": rows})
-    policy = guarded(parts, fence())
+    policy = guarded(parts, fence(), tracking="exact")
     assert parts[2](policy.predict_action_chunk(observed(parts)))[..., 0].abs().max() <= 0.3
     assert policy.guard.report.outcome == "corrected"
 
@@ -225,3 +225,65 @@ def test_a_state_that_was_constant_in_training_is_still_read(diffusion, statisti
     )
     policy.select_action(seen(pre, [0.0, 20.0]))
     assert not policy.guard.report.safe
+
+
+@pytest.mark.parametrize("name", ["DDIM", "smolvla", "pi0"])
+def test_a_blocked_sample_gives_way_to_another_that_the_model_drew(build, name):
+    parts = build(name)
+    plain = act(parts, 1)[0]
+    policy = guarded(parts, handrail.Scene([handrail.Ball(plain[0], 0.02)]), tracking="exact")
+    assert not torch.equal(act(parts, 1)[0], plain)
+    assert policy.guard.report.safe and "another was not" in policy.guard.report.cause
+
+
+def test_torch_compile_takes_the_network_and_leaves_the_guard(build):
+    parts, graphs = build("DDIM"), []
+    policy = guarded(parts, fence(), handrail.get_method("path", candidates=0))
+    expected = act(parts)
+    policy.predict_action_chunk = torch.compile(
+        policy.predict_action_chunk, backend=lambda graph, _: graphs.append(graph) or graph.forward
+    )
+    torch.testing.assert_close(act(parts), expected)
+    assert policy.guard.report.safe and max(len(graph.graph.nodes) for graph in graphs) > 50
+
+
+def test_real_time_chunks_are_safe_when_rows_are_dropped_and_the_prefix_is_padded(flow):
+    from lerobot.policies.rtc import ActionQueue, RTCConfig
+    from lerobot.rollout.inference.rtc import _normalize_prev_actions_length as padded
+
+    config = RTCConfig(enabled=True, execution_horizon=4)
+    parts = flow("smolvla", rtc_config=config)
+    scene = handrail.Scene([handrail.Ball([x, 5.0], 0.6) for x in (-1.0, 1.0)])
+
+    def sent():
+        """LeRobot's loop, whose guess of the delay is often wrong."""
+        torch.manual_seed(1)
+        parts[0].reset()
+        queue, rows = ActionQueue(config), [torch.tensor(STATE)]
+        for guess, delay, more in [(0, 2, 1), (1, 3, 4), (3, 3, 0), (3, 1, 7), (2, 2, 0), (1, 3, 2), (6, 2, 4)] * 2:
+            left = queue.get_left_over()
+            chunk = parts[0].predict_action_chunk(
+                observed(parts, [rows[-1].tolist()]),
+                inference_delay=guess,
+                prev_chunk_left_over=None if left is None else padded(left, 4),
+            )
+            rows += [row for row in (queue.get() for _ in range(delay)) if row is not None]
+            queue.merge(chunk[0], parts[2](chunk)[0], delay)
+            rows += [row for row in (queue.get() for _ in range(more)) if row is not None]
+        return torch.stack(rows)
+
+    assert not handrail.check(scene, sent()).safe
+    guarded(parts, scene, tracking="exact", dt=100.0)
+    rows = sent()
+    assert handrail.check(scene, rows).safe and rows.diff(dim=0).norm(dim=1).sum() > 10
+
+
+def test_a_real_time_hold_is_where_the_robot_is_and_not_the_mean_of_the_data(flow):
+    from lerobot.policies.rtc import RTCConfig
+
+    parts, far = flow("smolvla", rtc_config=RTCConfig(enabled=True, execution_horizon=4)), [2.0, 6.0]
+    policy = guarded(parts, handrail.Scene([handrail.Ball(far, 1e-3, keep="in")]), "none", tracking="exact")
+    chunk = policy.predict_action_chunk(
+        observed(parts, [far]), inference_delay=3, prev_chunk_left_over=torch.zeros(4, 2)
+    )
+    torch.testing.assert_close(parts[2](chunk)[0], torch.tensor([far] * 8), atol=1e-3, rtol=0)

@@ -11,6 +11,7 @@ import torch
 from handrail import validate
 from handrail.errors import InputError, unknown
 from handrail.filter.safety_filter import default_channels
+from handrail.hosts.eager import exclude_from_compiling
 from handrail.hosts.function import GuardedSampler
 from handrail.hosts.guard import Guard
 from handrail.hosts.layout import SampleLayout
@@ -79,6 +80,7 @@ def guard(
     if kind in ("lerobot", "policy"):
         from handrail.hosts import lerobot, policy
 
+        exclude_from_compiling(always=True)
         try:
             (lerobot.attach if kind == "lerobot" else policy.attach)(target, state, **options)
         except Exception:
@@ -86,6 +88,7 @@ def guard(
             raise
         state.patch(target, "guard", state)
         return target
+    exclude_from_compiling(always=False)
     units, window = Units.of(options.pop("normalizer", None), len(state.channels)), options.pop("window", slice(None))
     pinned = None if (mask := options.pop("pinned", None)) is None else torch.as_tensor(mask, dtype=torch.bool)
     first = None if (given := options.pop("channels_first", None)) is None else validate.flag("channels_first", given)

@@ -2,25 +2,33 @@
 
 import sys
 from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
-Arguments = ParamSpec("Arguments")
-T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+_MARKED: list[tuple[type, str]] = []
 
 
-def eager(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
-    """`torch.compiler.disable`, without the seconds that it takes to import a compiler which nobody uses."""
-    disabled: list[Callable[Arguments, T]] = []
+class _Mark:
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
 
-    @wraps(function)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> T:
-        if not disabled:
-            if "torch._dynamo" not in sys.modules:
-                return function(*args, **kwargs)
-            disabled.append(torch.compiler.disable(function))
-        return disabled[0](*args, **kwargs)
+    def __set_name__(self, owner: type, name: str) -> None:
+        setattr(owner, name, self.method)
+        _MARKED.append((owner, name))
 
-    return call
+
+def eager(method: Method) -> Method:
+    """Mark a method for `exclude_from_compiling`."""
+    return cast(Method, _Mark(method))
+
+
+def exclude_from_compiling(always: bool) -> None:
+    """Put the marked methods under `torch.compiler.disable`.
+
+    That imports the compiler, which takes seconds. So unless it is `always` to be done, it waits for someone else to.
+    """
+    while _MARKED and (always or "torch._dynamo" in sys.modules):
+        owner, name = _MARKED.pop()
+        setattr(owner, name, torch.compiler.disable(getattr(owner, name)))

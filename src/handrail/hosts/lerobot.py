@@ -58,6 +58,7 @@ class QueueHost:
         self.origin = self.origin if self.queue else chunk.form.origins
         return chunk
 
+    @eager
     def _still_safe(self, batch: Batch) -> bool:
         """Check the queue again, and report on it.
 
@@ -256,6 +257,7 @@ class FlowHost(QueueHost):
         finally:
             self.call = {}
 
+    @eager
     def _more(self, copies: int) -> Tensor:
         """Further samples for the observations that the backbone has just encoded."""
         call, self.done = tiled(self.call, 1, copies), 0
