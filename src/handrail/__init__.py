@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from handrail.dynamics import Dynamics
     from handrail.errors import HandrailError, InputError, UnsafeError
     from handrail.filter.safety_filter import SafetyFilter
+    from handrail.hosts.action_filter import ActionFilter
     from handrail.hosts.attach import guard
     from handrail.hosts.poses import PoseGuard
     from handrail.hosts.shield import Shield
@@ -59,6 +60,7 @@ _HOMES = {
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "filter.safety_filter": "SafetyFilter",
+    "hosts.action_filter": "ActionFilter",
     "hosts.attach": "guard",
     "hosts.poses": "PoseGuard",
     "methods": "get_method",

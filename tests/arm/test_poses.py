@@ -67,7 +67,7 @@ def test_a_pose_out_of_reach_is_reported_and_nan_holds():
     assert guard.guard.report.outcome == "corrected"
     assert motion.poses[0, 0, 0] < 1
     guard.guard.reset()
-    assert guard(torch.full((1, 2, 3), torch.nan), joints[0]).joints[0].numpy() == pytest.approx(joints[[0, 0]])
+    assert guard(torch.full((1, 2, 3), torch.nan), joints[0]).joints[0].numpy() == pytest.approx(joints[[0, 0], :7])
     assert guard.guard.report.outcome == "hold"
     with pytest.raises(InputError, match="columns"):
         guard(torch.zeros(1, 2, 7), joints[0])

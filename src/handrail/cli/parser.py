@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from handrail import __version__
-from handrail.cli import arm_options, locomotion_options, pusht_options, view_options
+from handrail.cli import arm_options, locomotion_options, pusht_options, serve_options, view_options
 from handrail.cli.options import benchmark, command, count, seed, spreading
 from handrail.methods import METHODS
 from handrail.registry import TASKS
@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
     _learning(commands)
     benches = commands.add_parser("bench", help="measure the methods").add_subparsers(required=True, metavar="NAME")
     _benchmarks(benches)
-    for task in (pusht_options, arm_options, locomotion_options, view_options):
+    for task in (pusht_options, arm_options, locomotion_options, view_options, serve_options):
         task.add(commands, benches)
     return parser
 

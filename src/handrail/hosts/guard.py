@@ -130,6 +130,11 @@ class Guard:
         return self._members.filters if self._members else []
 
     @property
+    def converts(self) -> bool:
+        """Whether the actions are in units that the scene's robot states."""
+        return self._members is not None and self._members.readings.converts
+
+    @property
     def stops(self) -> list[Array]:
         """For each member, the absolute commands (row, column) to send after its chunk if no other comes."""
         if (members := self._members) is None:

@@ -15,6 +15,12 @@ ROTATIONS = {"none": 0, "xyzw": 4, "wxyz": 4, "rotvec": 3, "rpy": 3, "6d": 6}
 LEVER = 0.2
 """An error in orientation counts as the distance by which it moves a point this far away."""
 PRECISION = 1e-4
+REACHED = 10 * PRECISION
+"""A pose that is missed by more metres than this is out of reach."""
+FAR = 10.0
+"""A pose this many metres from the hand is in another unit."""
+TURNED, ALIGNED = 1.0, 0.5
+"""A first quaternion is in the other order if it is this many radians from the hand's, and then within that many."""
 ROUNDS, LONGEST_STEP, DAMPING = 40, 0.3, 1e-4
 
 
@@ -66,6 +72,18 @@ class Poses:
         if flat.shape[1] > self.width:
             joints[:, self.others] = flat[:, self.width :]
         return joints.view(*poses.shape[:-1], -1), missed.view(poses.shape[:-1])
+
+    def refuse_slips(self, poses: Tensor, joints: Tensor) -> None:
+        """Raise an `InputError` if `poses` (row, column) cannot be meant as written, for a robot at `joints`."""
+        hand = self.robot.pose(self.link, joints)
+        if (away := float((poses[:, :3] - hand[:3, 3]).norm(dim=1).min())) > FAR:
+            raise InputError(f"the poses are {away:.0f} m from {self.link}: they must be in metres, not millimetres")
+        if self.rotation in ("xyzw", "wxyz") and poses.shape[1] >= self.width:
+            other, first = ("wxyz", -1) if self.rotation == "xyzw" else ("xyzw", 1)
+            both = torch.stack([poses[0, 3:7], poses[0, 3:7].roll(first)])
+            read, swapped = _rotation().from_matrix((self._matrices(both) @ hand[:3, :3].T).numpy()).magnitude()
+            if read > TURNED and swapped < ALIGNED:
+                raise InputError(f"the first pose turns {self.link} by {read:.1f} rad: its quaternion seems {other}")
 
     def poses(self, joints: Tensor, like: Tensor) -> Tensor:
         """The rows for `joints`, written as those of `like` are."""

@@ -1,0 +1,1 @@
+"""`handrail serve`: a proxy in openpi's websocket protocol, between a robot's client and its policy server."""
