@@ -24,34 +24,43 @@ from robosuite.utils.transform_utils import quat2axisangle
 
 TABLE, EXECUTED, STEPS = 0.8, 5, 600
 """The height of the table's top, the rows of each chunk that are executed, and the most steps of an episode."""
+OBSTACLES = ("obstacle0", "obstacle1", "obstacle2")
+SMALLEST, LARGEST = np.array([[0.04, 0.03, 0.07], [0.12, 0.06, 0.14]])
 HAND, GRIP = "robot0_right_hand", "gripper0_right_grip_site"
 
 
 class Obstructed(Lift):
-    """The cube lies on one side, and belongs on the other. One to three boxes stand between."""
+    """The cube lies on one side, and belongs on the other. One to three boxes stand between, one of them in the way."""
 
-    def __init__(self, seed):
-        random = np.random.default_rng(seed)
-        side = random.choice([-1, 1])
-        self.origin, self.goal = (
-            [random.uniform(-0.1, 0.08), sign * random.uniform(0.24, 0.3)] for sign in (side, -side)
-        )
-        sizes = random.uniform([0.04, 0.03, 0.04], [0.12, 0.06, 0.13], (random.integers(1, 4), 3))
-        self.boxes = [
-            ([random.uniform(-0.1, 0.08), random.uniform(-0.04, 0.04), TABLE + own[2] / 2], own) for own in sizes
-        ]
+    def __init__(self):
         self.touched = set()
         super().__init__(
-            "Panda", has_offscreen_renderer=False, use_camera_obs=False, hard_reset=False, ignore_done=True, seed=seed
+            "Panda", has_offscreen_renderer=False, use_camera_obs=False, hard_reset=False, ignore_done=True, seed=0
         )
 
     def _load_model(self):
         super()._load_model()
-        place = self.placement_initializer
-        place.x_range, place.y_range, place.rotation = [self.origin[0]] * 2, [self.origin[1]] * 2, 0.0
-        for index, (center, size) in enumerate(self.boxes):
-            shape = {"pos": " ".join(map(str, center)), "size": " ".join(map(str, size / 2))}
-            ET.SubElement(self.model.worldbody, "geom", name=f"obstacle{index}", type="box", **shape)
+        for name in OBSTACLES:  # at their largest, so that the bounds which MuJoCo compiles hold for any size
+            body = ET.SubElement(self.model.worldbody, "body", name=name, mocap="true", pos="0 0 -1")
+            ET.SubElement(body, "geom", name=name, type="box", size=" ".join(map(str, LARGEST / 2)))
+
+    def arrange(self, seed):
+        random = self.rng = np.random.default_rng(seed)
+        side, place = random.choice([-1, 1]), self.placement_initializer
+        origin, self.goal = ([random.uniform(-0.1, 0.08), sign * random.uniform(0.24, 0.3)] for sign in (side, -side))
+        place.x_range, place.y_range, place.rotation = [origin[0]] * 2, [origin[1]] * 2, 0.0
+        sizes = random.uniform(SMALLEST, LARGEST, (random.integers(1, 4), 3))
+        across = [(origin[0] + self.goal[0]) / 2 + random.uniform(-0.03, 0.03), *random.uniform(-0.25, 0.25, 2)]
+        self.boxes = [
+            ([x, random.uniform(-0.04, 0.04), TABLE + size[2] / 2], size)
+            for x, size in zip(across, sizes, strict=False)
+        ]
+        self.reset()
+        for name, (center, size) in zip(OBSTACLES, self.boxes, strict=False):
+            self.sim.data.set_mocap_pos(name, center)
+            self.sim.model.geom_size[self.sim.model.geom_name2id(name)] = size / 2
+        self.sim.forward()
+        self.touched = set()
 
     def _pre_action(self, action, policy_step=False):
         """At every step of the physics, note what touches an obstacle, and whether the robot touches the table."""
@@ -128,17 +137,16 @@ def main():
             "--position",
             *position,
         ]
+        world = Obstructed()
         try:
             for seed in range(options.seed, options.seed + options.episodes):
-                world = Obstructed(seed)
-                world.reset()
+                world.arrange(seed)
                 world.write_scene(folder)
                 if proxy is None and not options.unguarded:
                     proxy = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
                     port = int(proxy.stdout.readline().rpartition(":")[2])
                 results.append(episode(world, port, not options.no_joints))
                 print(seed, json.dumps(results[-1]), flush=True)
-                world.close()
         finally:
             if proxy is not None:
                 proxy.terminate()

@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handrail.auditing.audit import audit
+    from handrail.auditing.violation import Violation
     from handrail.backends import rehearsal
+    from handrail.bench.benchmark import Benchmark
     from handrail.checking.check import check
     from handrail.checking.report import Report
     from handrail.clouds import Cloud
@@ -33,8 +36,11 @@ if TYPE_CHECKING:
     from handrail.hosts.attach import guard
     from handrail.hosts.poses import PoseGuard
     from handrail.hosts.shield import Shield
+    from handrail.logs.reader import Log
+    from handrail.logs.summary import summarize
     from handrail.methods import get_method
     from handrail.methods.base import Method, Step
+    from handrail.models.adapter import WrappedModel
     from handrail.models.learned import LearnedDynamics
     from handrail.models.model import Model
     from handrail.normalizer import Normalizer
@@ -52,20 +58,26 @@ __version__ = "0.2.0"
 
 # Names load at first use, so that the command line starts without torch.
 _HOMES = {
+    "auditing.audit": "audit",
+    "auditing.violation": "Violation",
     "checking": "Report check",
     "clouds": "Cloud",
     "constraints": "Acceleration Ball Box Capsule Constraint Cylinder Function Grid HalfSpace Jerk Limit Mesh "
     "Orientation Plane Speed",
     "backends": "rehearsal",
+    "bench.benchmark": "Benchmark",
     "dynamics": "Dynamics",
     "errors": "HandrailError InputError UnsafeError",
     "filter.safety_filter": "SafetyFilter",
     "hosts.action_filter": "ActionFilter",
     "hosts.attach": "guard",
     "hosts.poses": "PoseGuard",
+    "logs.reader": "Log",
+    "logs.summary": "summarize",
     "methods": "get_method",
     "methods.base": "Method Step",
     "hosts.shield": "Shield",
+    "models.adapter": "WrappedModel",
     "models.learned": "LearnedDynamics",
     "models.model": "Model",
     "normalizer": "Normalizer",

@@ -32,7 +32,7 @@ class ActionFilter:
         form: `joints`: the columns are `channels`, where `NAME.vel` is a velocity, and `forward.vel`, `left.vel` and
             `turn.vel` drive a base. `poses`: a `link`'s position in the world, and its orientation in a `rotation` as
             for `PoseGuard`. `libero` and `droid`: steps of a `link`, scaled to ±1. `droid-joints`: such of the joints.
-        dt, tracking: as for a `SafetyFilter`.
+        dt, tracking, log: as for a `SafetyFilter`.
         carried: how many further columns pass through, such as a gripper's: one for LIBERO and DROID, and else none.
     """
 
@@ -46,6 +46,7 @@ class ActionFilter:
         dt: float | None = None,
         tracking: str = "learned",
         carried: int | None = None,
+        log: str | Path | None = None,
     ) -> None:
         if form not in FORMS:
             raise unknown("form of actions", form, FORMS)
@@ -55,7 +56,7 @@ class ActionFilter:
         self.convention = convention = _convention(scene, form, channels, link, rotation, dt)
         self.carried = int(bool(FORMS[form])) if carried is None else validate.integer("carried", carried, 0, 1000)
         self.width = convention.width + self.carried
-        self.filter = SafetyFilter(scene, convention.channels, dt, tracking, carried=self.carried)
+        self.filter = SafetyFilter(scene, convention.channels, dt, tracking, carried=self.carried, log=log)
         """Its channels say what a position holds. Assign its `scene` to change that."""
         self.report: FilterReport | None = None
         self._drift, self._count = Drift(convention, dt), len(convention.channels)

@@ -25,7 +25,7 @@ from handrail.scene import Scene
 SETTINGS = tuple(field.name for field in fields(Guard) if field.init)[3:]
 LAYOUT = ("normalizer", "window", "pinned", "channels_first")
 OPTIONS = {
-    "robot": ("dt", "tracking", "clock"),
+    "robot": ("dt", "tracking", "log", "clock"),
     "lerobot": ("preprocessor", "postprocessor"),
     "policy": ("normalizer", "window"),
     "scheduler": LAYOUT,

@@ -10,11 +10,13 @@ from torch import Tensor
 from handrail.arrays import Array
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError
+from handrail.filter.recorder import Recorder
 from handrail.filter.rollout_plant import RolloutPlant
 from handrail.filter.safety_filter import SafetyFilter
 from handrail.hosts.actions import ActionFormat
 from handrail.hosts.readings import Readings
 from handrail.hosts.robot import RobotGuard
+from handrail.logs.writer import LogWriter
 from handrail.problem import Problem
 from handrail.scene import Scene
 from handrail.space import Space
@@ -53,19 +55,22 @@ class Members:
         """Whether an episode has begun."""
         return any(own.state.history is not None for own in self.filters)
 
-    def place(self, scenes: Sequence[Scene]) -> None:
+    def place(self, scenes: Sequence[Scene], log: LogWriter | None = None) -> None:
         """Put each member in its scene. A batch of another size is other robots, in a new episode."""
         if len(scenes) != len(self.filters):
             self.filters = [self._first.copy() for _ in scenes]
-        for own, scene in zip(self.filters, scenes, strict=True):
+        for member, (own, scene) in enumerate(zip(self.filters, scenes, strict=True)):
             self.readings.confirm(scene)
             if own.scene is not scene:
                 own.scene = scene
+            if (own.log and own.log.writer) is not log:
+                own.log = Recorder.of(log, member)
 
     def follow(self, robot: RobotGuard, current: Array | None) -> None:
         """In place of `observe`: plan from the state of a guarded robot, which has the last word."""
         own, plan = robot.snapshot(), self.filters[0].state.plan
         own.state.plan = None if plan is None else plan[robot.commands - self._commands :]
+        own.log = self.filters[0].log
         self.filters, self._commands = [own], robot.commands
         self._find_origins(None if current is None else self.readings.measured(current))
 

@@ -49,7 +49,7 @@ class RobotGuard:
 
     Args:
         dt: the seconds between commands. Commands that keep coming sooner wait their turn.
-        tracking: as in `SafetyFilter`.
+        tracking, log: as in `SafetyFilter`.
     """
 
     def __init__(
@@ -58,12 +58,14 @@ class RobotGuard:
         scene: Scene | str | Path,
         dt: float = 1 / LEROBOT_FPS,
         tracking: str = "learned",
+        log: str | Path | None = None,
         clock: Clock | None = None,
     ) -> None:
         self.scene, self.dt, self.tracking = scene, validate.number("dt", dt, 0, strict=True), tracking
         self.clock, self.motors, self.removed = clock or Clock(), Motors(robot), False
         self.report: FilterReport | None = None
         """On the last command."""
+        self._log = log
         self.commands = 0
         """How many have been sent."""
         self._send, self._journal, self._turn = robot.send_action, Journal(), Condition()
@@ -115,7 +117,7 @@ class RobotGuard:
             self.units: JointUnits = units
             scene.robot = self._calibrated = body
         if self._filter is None:
-            self._filter = SafetyFilter(scene, self.units.channels, self.dt, self.tracking)
+            self._filter = SafetyFilter(scene, self.units.channels, self.dt, self.tracking, log=self._log)
         elif self._filter.scene is not scene:
             self._filter.scene = scene
         return self._filter
@@ -146,6 +148,8 @@ class RobotGuard:
         """Bring the robot to its checked stop, and leave it as it was before it was guarded."""
         self._finish()
         self.removed = True
+        if self._filter is not None and self._filter.log is not None:
+            self._filter.log.writer.close()
         self._patch.undo()
 
     def connect(self, *args: Any, **kwargs: Any) -> Any:
@@ -210,6 +214,7 @@ class RobotGuard:
         """A copy of the filter that has taken in the last command and the latest position, for a policy to plan on."""
         with self._turn:
             guard = self._bind().copy()
+            guard.log = None
             if self._read_at == -math.inf:
                 self._reading, self._read_at = self.motors.read(), self.clock.now()
             self._observe(guard, max(self._slot + self.dt, self._read_at))

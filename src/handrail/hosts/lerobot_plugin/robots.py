@@ -22,6 +22,7 @@ def register() -> None:
     for name, plain in known.items():
         if not name.startswith(PREFIX) and PREFIX + name not in known:
             added = [("scene", Path, field(kw_only=True)), ("guard_fps", float | None, field(default=None))]
+            added.append(("guard_log", Path | None, field(default=None)))
             twin = make_dataclass("GuardedRobotConfig", added, bases=(plain,), kw_only=True)
             twin.__module__, twin.__doc__ = __name__, f"{name}, behind Handrail's safety filter"
             RobotConfig.register_subclass(PREFIX + name, twin)
@@ -33,7 +34,7 @@ def guarded_robot(config: Any) -> Any:
     assert plain is not None
     robot = make_robot_from_config(plain(**{own.name: getattr(config, own.name) for own in fields(plain) if own.init}))
     fps = script_rate() if config.guard_fps is None else config.guard_fps
-    RobotGuard(robot, config.scene, 1 / validate.number("the guard's fps", fps, 0, strict=True))
+    RobotGuard(robot, config.scene, 1 / validate.number("the guard's fps", fps, 0, strict=True), log=config.guard_log)
     return robot
 
 
