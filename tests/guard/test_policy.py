@@ -111,6 +111,6 @@ def test_the_position_is_read_before_the_policy_can_change_it():
             obs["agent_pos"] *= 0
             return super().predict_action(obs)
 
-    policy = handrail.guard(InPlace(), handrail.Scene([handrail.Ball([90, 266], 1)]), XY)
+    policy = handrail.guard(InPlace(), handrail.Scene([handrail.Ball([90, 266], 1)]), XY, tracking="exact")
     policy.predict_action(obs={"agent_pos": OBSERVED["agent_pos"].numpy().copy()})
     assert not policy.guard.report.safe and "x = 90, y = 266" in str(policy.guard.report)

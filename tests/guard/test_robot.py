@@ -9,6 +9,7 @@ from arms import JOINTS, NAMES, write_arm
 from loops import unpack_so101
 
 import handrail
+from handrail.cli import main
 from handrail.tasks.so101.follower import Follower
 from handrail.tasks.so101.simulator import TABLE_TOP, Simulator
 
@@ -192,3 +193,10 @@ def test_the_real_so101_leaves_the_pose_in_which_it_is_switched_on(shared, tmp_p
     drive(handrail.guard(robot, own, clock=robot.clock), folded, HIGH, 110)
     assert robot.simulator.joints == pytest.approx(radians(HIGH), abs=0.05)
     assert robot.guard.report.safe and not robot.simulator.touched
+
+
+def test_the_demo_touches_only_without_the_guard(file, tmp_path, capsys):
+    assert main(["demo", "so101", "--robot", str(file), "--out", str(tmp_path)]) == 0
+    rows = [[cell.strip() for cell in line.split("|")[2:4]] for line in capsys.readouterr().out.splitlines()]
+    assert [row for row in rows if row][2:] == [["no", "box"], ["yes", "nothing"], ["no", "table"], ["yes", "nothing"]]
+    assert main(["demo", "so101", "--out", str(tmp_path)]) == 2 and "--robot" in capsys.readouterr().err

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from handrail.arrays import Array
 from handrail.errors import InputError, require, unknown
 from handrail.robots.chain import Points
 from handrail.robots.robot import Robot
@@ -72,6 +73,12 @@ class Poses:
         if flat.shape[1] > self.width:
             joints[:, self.others] = flat[:, self.width :]
         return joints.view(*poses.shape[:-1], -1), missed.view(poses.shape[:-1])
+
+    def null_space(self, joints: Array) -> Array:
+        """(channel, channel): the projection onto the motions from `joints` that leave the link where it is."""
+        jacobian = self._marks.linearize(np.ascontiguousarray(joints[None]))[1].reshape(12, -1)
+        free = np.linalg.svd(jacobian)[2][6:]
+        return free.T @ free
 
     def refuse_slips(self, poses: Tensor, joints: Tensor) -> None:
         """Raise an `InputError` if `poses` (row, column) cannot be meant as written, for a robot at `joints`."""

@@ -7,21 +7,16 @@ import numpy as np
 from handrail.arrays import Array
 from handrail.hosts.conventions.base import Convention
 
-PRIOR_MOTION = 0.02
-"""A convention's own gain counts for as much as a measured motion of this many radians."""
-LEAST_GAIN = 0.05
-
 
 class Drift:
     """Such a robot has no set point of its own, and never makes up for an error. Its actions' sum stands for one."""
 
     def __init__(self, convention: Convention, dt: float) -> None:
         self.convention, self.rows = convention, math.ceil(convention.lag / dt - 1e-9)
-        self._weight = PRIOR_MOTION**2
         self.reset()
 
     def reset(self) -> None:
-        """Start a new episode. The gain that has been learned stays."""
+        """Start a new episode."""
         self._start: Array | None = None
         self._recent = np.zeros((1, len(self.convention.channels)))
         """How far each of the latest commands lies behind the last."""
@@ -37,13 +32,6 @@ class Drift:
         lead = (last - position).clip(self._recent.min(0), self._recent.max(0))
         start = np.where(self.convention.integrated & (lead != last - position), position + lead, last)
         if self._start is not None and len(sent):
-            self._learn(last - self._start, start - self._start)
+            self.convention.learn(self._start, last - self._start, start - self._start)
         self._start = start
         return start
-
-    def _learn(self, expected: Array, made: Array) -> None:
-        """Least squares for the share of a step that the robot makes."""
-        if (gain := self.convention.gain) is not None:
-            asked = expected / gain
-            self._weight += float(asked @ asked)
-            self.convention.gain = min(max(gain + float(asked @ (made - expected)) / self._weight, LEAST_GAIN), 1.0)

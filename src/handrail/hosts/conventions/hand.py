@@ -7,7 +7,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from handrail.arrays import Array
-from handrail.hosts.conventions.base import Convention
+from handrail.hosts.conventions.base import PRIOR_MOTION, Convention
 from handrail.robots.poses import REACHED, Poses
 from handrail.robots.robot import Robot
 
@@ -28,6 +28,9 @@ LIBERO = Scaling(0.05, 0.5, False, 0.2655, 0.05)
 """robosuite's OSC_POSE. Critically damped, with a stiffness of 150 and at 20 Hz, it makes that share of a step."""
 DROID = Scaling(0.075, 0.15, True, 1.0, Convention.lag)
 """DROID's `cartesian_velocity`."""
+
+KEPT = 0.7
+"""The weight that earlier chunks keep with each new one, in what is learned of the elbow. That depends on the pose."""
 
 
 class HandPoses(Convention):
@@ -52,7 +55,10 @@ class HandPoses(Convention):
 
 
 class HandSteps(HandPoses):
-    """Rows of a translation and a rotation vector."""
+    """Rows of a translation and a rotation vector.
+
+    A controller moves a redundant arm's elbow in a way of its own. That is learned, as a linear function of the step.
+    """
 
     gain: float
 
@@ -60,6 +66,16 @@ class HandSteps(HandPoses):
         super().__init__(robot, link, "xyzw")
         self.scaling, self.gain, self.lag, self.width = scaling, scaling.gain, scaling.lag, 6
         self.integrated[:] = True
+        self._squares, self._products, self._elbow = np.zeros((3, len(self.channels), len(self.channels)))
+
+    def learn(self, start: Array, expected: Array, made: Array) -> None:
+        free = self.poses.null_space(start + made / 2)
+        step, swivel = expected - free @ expected, free @ made
+        super().learn(start, step, made - swivel)
+        kept = KEPT ** min(float(np.linalg.norm(step)) / PRIOR_MOTION, 1.0)
+        self._squares = kept * self._squares + np.outer(step, step)
+        self._products = kept * self._products + np.outer(step, swivel)
+        self._elbow = np.linalg.solve(self._squares + PRIOR_MOTION**2 * np.eye(len(step)), self._products)
 
     @property
     def step(self) -> Array:
@@ -77,7 +93,9 @@ class HandSteps(HandPoses):
         for turn in Rotation.from_rotvec(steps[:, 3:]).as_matrix():
             turns.append(turn @ turns[-1])
         places = first[:3, 3] + steps[:, :3].cumsum(0)
-        return super().commands(np.hstack([places, Rotation.from_matrix(turns[1:]).as_quat()]), start)
+        poses = np.hstack([places, Rotation.from_matrix(turns[1:]).as_quat()])
+        least = super().commands(poses, start)
+        return super().commands(poses, least + (least - start) @ self._elbow) if self._elbow.any() else least
 
     def actions(self, commands: Array, start: Array, like: Array) -> Array:
         frames = self.poses.robot.pose(self.poses.link, np.vstack([start, commands]))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from handrail.arrays import Array
 from handrail.hosts.robot import Clock
 from handrail.tasks.so101.simulator import JOINTS, Simulator
 
@@ -23,11 +24,15 @@ class Follower:
         self._time += seconds
         self.simulator.run_until(self._time)
 
+    def joints(self, readings: Array) -> Array:
+        """The radians for its own units."""
+        return readings * self._scales + self._zeros
+
     def get_observation(self) -> dict[str, float]:
         """The present positions."""
         return dict(zip(NAMES, ((self.simulator.joints - self._zeros) / self._scales).tolist(), strict=True))
 
     def send_action(self, action: Mapping[str, float]) -> dict[str, float]:
         """Set the servos' targets."""
-        self.simulator.data.ctrl[:] = np.array([action[name] for name in NAMES]) * self._scales + self._zeros
+        self.simulator.data.ctrl[:] = self.joints(np.array([action[name] for name in NAMES]))
         return dict(action)
