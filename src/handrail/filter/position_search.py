@@ -240,6 +240,9 @@ class PositionSearch:
         rows, fixed, finite = self.request.rows, self.request.fixed, np.isfinite(offered).all()
         stalled, paces = bool(self.state.progress and self.state.progress.stalled), self.plant.timed or self.tracker
         wanted = joined(self.last, offered, self.plant.places) if fixed is None and paces and finite else offered
+        straight = wanted[:rows]
+        if fixed is None and (leaned := self._leaned(wanted, stalled)) is not None:
+            wanted, stalled = leaned, False
         actions, size, units = wanted[:rows], np.inf, self._shifts.units
         if len(offered) > rows and finite and (whole := self._corrector(fixed)(wanted, stalled)):
             actions, size = whole.commands[:rows], longest(whole.commands[: len(wanted)], wanted, units)
@@ -250,11 +253,9 @@ class PositionSearch:
             if attempt.passed:
                 return size, attempt
             actions = wanted[:rows] if same else actions
-        elif fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
-            actions, stalled = leaned, False
         found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
-        found = found if fixed is not None else self._crept(wanted[:rows], found)
-        own = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
+        found = found if fixed is not None else self._crept(straight, found)
+        own = np.inf if found is None else longest(found.commands[:rows], straight, units)
         return own if len(offered) == rows else max(own, size), found
 
     def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
