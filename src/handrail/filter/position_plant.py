@@ -166,6 +166,13 @@ class PositionPlant(Plant):
         if self.tracker is not None:
             self.tracker.start(np.nan_to_num(row), steps / self.dt if velocity is None else velocity)
 
+    def shift(self, state: FilterState, change: Array) -> None:
+        """Move what was sent and what is in hand by `change` (channel,), for a set point that has drifted."""
+        assert state.history is not None
+        state.history, state.ahead = state.history + change, state.ahead.reshape(-1, len(change)) + change
+        if self.tracker is not None:
+            self.tracker.shift(change)
+
     def _measure(self, state: FilterState, position: Array, velocity: Array | None) -> None:
         assert state.history is not None
         tracker, last, places = self.tracker, state.history[-1], self.places

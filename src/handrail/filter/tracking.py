@@ -80,6 +80,11 @@ class Tracker:
         if velocity is not None:
             self.belief.velocities.T[:] = velocity
 
+    def shift(self, change: Array) -> None:
+        """Move its commands and every model's response to them by `change` (channel,)."""
+        self.belief.channels["command"] += change
+        self.belief.positions[:] += change[:, None, None]
+
     def advance(self, commands: Array, idle: float = 0.0) -> None:
         """The robot was sent `commands` (row, channel), and then held the last for `idle` seconds."""
         advance(
