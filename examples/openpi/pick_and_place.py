@@ -72,11 +72,11 @@ class Obstructed(Lift):
                 self.touched.add(" and ".join(names))
 
     def write_scene(self, folder):
-        """The arm is robosuite's own model. A cube is taken to be in its hand at all times."""
+        """The arm is robosuite's own model. It always holds a box that covers the cube in any grasp."""
         robot = self.robots[0]
         if not (folder / "panda.xml").exists():
             (folder / "panda.xml").write_text(robot.robot_model.get_xml())
-        cube = {"link": GRIP, "size": [0.05] * 3, "name": "cube"}
+        cube = {"link": GRIP, "center": [0, 0, 0.012], "size": [0.07, 0.07, 0.06], "name": "cube"}
         shapes = [{"type": "box", "center": center, "size": size.tolist()} for center, size in self.boxes]
         shapes.append(
             {

@@ -48,13 +48,23 @@ class Rig:
         self.policy, self.stack, self.seen = onwards, stack, []
         (folder / "scene.json").write_text(json.dumps({"constraint": [{"type": "limit", "on": ["x"], "max": 0.5}]}))
         self.server = serve(self.answer, "127.0.0.1", 0)
-        self.arguments = [
-            "serve",
-            str(folder / "scene.json"),
-            "--policy",
-            f"127.0.0.1:{stack.enter_context(running(self.server))}",
+        port = stack.enter_context(running(self.server))
+        self.arguments = ["serve", str(folder / "scene.json"), "--policy", f"127.0.0.1:{port}"]
+        self.arguments += [
+            "--actions",
+            "joints",
+            "--channels",
+            "x",
+            "y",
+            "--dt",
+            "0.1",
+            "--execute",
+            "4",
+            "--position",
+            "state",
+            "--port",
+            "0",
         ]
-        self.arguments += ["--actions", "joints", "--channels", "x", "y", "--dt", "0.1", "--execute", "4", "--position", "state", "--port", "0"]
         self.proxy = Proxy(build_parser().parse_args([*self.arguments, "--deadline", "60", "--max-size", "1"]))
         self.listener = self.proxy.listen()
         self.address = f"ws://127.0.0.1:{stack.enter_context(running(self.listener))}"

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from handrail import validate
 from handrail.arrays import Array
 from handrail.errors import InputError, unknown
+from handrail.filter.position_plant import PositionPlant
 from handrail.filter.result import FilterReport, FilterResult
 from handrail.filter.safety_filter import MAX_NUMBERS, SafetyFilter, default_channels, numbers
 from handrail.filter.state import Decision, Request
@@ -140,7 +141,9 @@ class ActionFilter:
         assert state.history is not None
         sent = ahead[: unsent if executed is None else executed].reshape(-1, count + self.carried)[:, :count]
         sent = np.vstack([sent, sent[-1:].repeat(min(max((executed or 0) - len(sent), 0), self._drift.rows), 0)])
-        return self._drift.start(sent, state.history[-1, :count], measured[:count]), fault
+        if (shift := self._drift(sent, state.history[-1, :count], measured[:count])).any():
+            cast(PositionPlant, self.filter.plant).shift(state, np.pad(shift, (0, self.carried)))
+        return state.history[-1, :count], fault
 
     def _stopped(self, start: Array, rows: int, cause: str, safe: bool) -> FilterResult:
         state = self.filter.state

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from handrail.arrays import Array
 from handrail.hosts.conventions.base import PRIOR_MOTION, Convention
+from handrail.hosts.conventions.joints import DROID_LAG
 from handrail.robots.poses import REACHED, Poses
 from handrail.robots.robot import Robot
 
@@ -26,7 +27,7 @@ class Scaling(NamedTuple):
 
 LIBERO = Scaling(0.05, 0.5, False, 0.2655, 0.05)
 """robosuite's OSC_POSE. Critically damped, with a stiffness of 150 and at 20 Hz, it makes that share of a step."""
-DROID = Scaling(0.075, 0.15, True, 1.0, Convention.lag)
+DROID = Scaling(0.075, 0.15, True, 1.0, DROID_LAG)
 """DROID's `cartesian_velocity`."""
 
 KEPT = 0.7

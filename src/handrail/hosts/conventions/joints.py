@@ -16,6 +16,8 @@ FORWARD, LEFT, TURN = BASE = ("forward.vel", "left.vel", "turn.vel")
 """A base's velocities in its own frame, in metres and radians a second."""
 DROID_JOINT_STEP = 0.2
 """The radians by which DROID's joint velocity of 1 moves a target from the measured position."""
+DROID_LAG = 2 / 15
+"""In seconds. A target that is renewed from the measured position is never far ahead."""
 
 
 class Joints(Convention):
@@ -74,7 +76,7 @@ class Joints(Convention):
 class DroidJoints(Joints):
     """DROID's `joint_velocity`: steps from the measured position, scaled to ±1."""
 
-    gain = 1.0
+    gain, lag = 1.0, DROID_LAG
 
     def __init__(self, scene: Scene, names: Sequence[str], dt: float) -> None:
         super().__init__(scene, [stem(name) + VELOCITY for name in names], dt)

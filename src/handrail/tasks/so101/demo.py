@@ -73,6 +73,7 @@ def _episode(simulator: Simulator, job: str, scene: Scene | None) -> Row:
         "guard": "no" if scene is None else "yes",
         "touched": ", ".join(sorted(simulator.touched)) or "nothing",
         "commands changed": changed,
+        "last outcome": None if scene is None else robot.guard.report.outcome,
         "degrees from the goal": round(float(np.degrees(np.abs(simulator.joints - robot.joints(goal)).max()))),
         "mm over the table": round(1000 * simulator.gap(TABLE)),
     }
