@@ -167,10 +167,10 @@ class ActionFilter:
         return np.hstack([self.convention.limited(actions[:, :width]), actions[:, width:]])
 
     def _commands(self, actions: Array, start: Array) -> Array:
+        """In C order, as the filter's kernels need."""
         width, actions = self.convention.width, actions.astype(float)
-        return np.hstack(
-            [self.convention.commands(np.ascontiguousarray(actions[:, :width]), start), actions[:, width:]]
-        )
+        own = self.convention.commands(np.ascontiguousarray(actions[:, :width]), start)
+        return np.ascontiguousarray(np.hstack([own, actions[:, width:]]))
 
     def _actions(self, commands: Array, start: Array) -> Array:
         like = self._like[:, : self.convention.width].astype(float)

@@ -47,7 +47,7 @@ class ActionFormat:
         if self.kind == "absolute":
             return np.array(self.readings.commanded(actions), order="C")
         offsets = actions.cumsum(1) if self.kind == "delta" else actions
-        return offsets * self.readings.gains + self.origins[members, None]
+        return np.ascontiguousarray(offsets * self.readings.gains + self.origins[members, None])
 
     def normalizer(self, count: int, members: slice) -> Normalizer:
         """From the first `count` columns of some members' samples to the scene's units."""
