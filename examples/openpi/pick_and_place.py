@@ -95,7 +95,7 @@ def episode(world, port, joints):
     """The loop of openpi's LIBERO client. It also tells the stand-in policy where the cube is, and where it belongs."""
     client, seen, told = WebsocketClientPolicy("127.0.0.1", port), world._get_observations(True), Counter()
     goal, steps, placed = np.append(world.goal, TABLE + world.cube.size[2]), 0, False
-    while steps < STEPS and not placed:
+    while steps < STEPS and not (placed or world.touched):
         state = np.concatenate(
             [seen["robot0_eef_pos"], quat2axisangle(seen["robot0_eef_quat"]), seen["robot0_gripper_qpos"]]
         )
@@ -150,9 +150,9 @@ def main():
         finally:
             if proxy is not None:
                 proxy.terminate()
-    touched, placed = sum(bool(own["touched"]) for own in results), sum(own["placed"] for own in results)
-    clean = sum(own["placed"] and not own["touched"] for own in results)
-    print(f"of {len(results)} episodes: {touched} touched, {placed} placed the cube, {clean} did so untouched")
+    touched = sum(bool(own["touched"]) for own in results)
+    placed = sum(own["placed"] and not own["touched"] for own in results)
+    print(f"of {len(results)} episodes, {touched} ended in a contact, and {placed} placed the cube")
 
 
 if __name__ == "__main__":
