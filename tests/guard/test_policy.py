@@ -114,3 +114,11 @@ def test_the_position_is_read_before_the_policy_can_change_it():
     policy = handrail.guard(InPlace(), handrail.Scene([handrail.Ball([90, 266], 1)]), XY, tracking="exact")
     policy.predict_action(obs={"agent_pos": OBSERVED["agent_pos"].numpy().copy()})
     assert not policy.guard.report.safe and "x = 90, y = 266" in str(policy.guard.report)
+
+
+@pytest.mark.parametrize("dropped", [0, 6])
+def test_the_rows_that_a_runner_drops_for_latency_are_no_part_of_the_checked_motion(dropped):
+    center, start = (170.0, 266.0), [90, 266]
+    policy = handrail.guard(Policy(), ball(center, 15.0), XY, n_latency_steps=dropped, tracking="exact")
+    actions = policy.predict_action(OBSERVED)["action"][0]
+    assert policy.guard.report.safe and (gap(actions[6:], center, 15.0, start) >= 0) == bool(dropped)

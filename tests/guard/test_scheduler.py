@@ -142,3 +142,16 @@ def test_another_scheduler_is_refused_by_name(name):
 def test_mistakes_name_their_cause(options, cause):
     with pytest.raises(handrail.InputError, match=cause):
         denoise(handrail.guard(make("ddim", "sample"), **{"scene": ball(), "channels": XY} | options))
+
+
+@pytest.mark.parametrize(("columns", "normalizer"), [(2, handrail.Normalizer([1.0, 1.0])), (4, None)])
+def test_samples_with_the_channels_first_are_read_right_or_refused(columns, normalizer):
+    mean = torch.nn.functional.pad(LINE, (0, columns - 2)).T
+
+    def sampled(**options):
+        scheduler = handrail.guard(make("ddim", "sample"), ball(), XY, normalizer=normalizer, **options)
+        return denoise(scheduler, noise(2, columns).mT, mean)
+
+    with pytest.raises(handrail.InputError, match="channels_first=True"):
+        sampled()
+    assert gap(mean.T) < 0 <= min(gap(own.T) for own in sampled(channels_first=True))

@@ -27,7 +27,7 @@ LAYOUT = ("normalizer", "window", "pinned", "channels_first")
 OPTIONS = {
     "robot": ("dt", "tracking", "log", "clock"),
     "lerobot": ("preprocessor", "postprocessor"),
-    "policy": ("normalizer", "window"),
+    "policy": ("normalizer", "window", "n_latency_steps"),
     "scheduler": LAYOUT,
     "function": (*LAYOUT, "prediction", "steps", "alphas_cumprod", "eta", "clip_sample"),
 }
@@ -54,6 +54,7 @@ def guard(
             `preprocessor` and `postprocessor`, for LeRobot;
             `normalizer`, a `Normalizer` or an object with `unnormalize`; with none, samples are in physical units;
             `window`, the slice of rows that are executed;
+            `n_latency_steps`, how many of those diffusion_policy's runner drops first;
             `pinned`, (time, column), true for entries that the caller holds fixed;
             `channels_first`, for samples that are (batch, channel, time);
             and, for a function, those of `GuardedSampler`.

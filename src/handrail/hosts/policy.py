@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from handrail import validate
 from handrail.errors import InputError, UnsafeError
 from handrail.hosts.chunk import Chunk, restated
 from handrail.hosts.guard import Guard
@@ -24,9 +25,12 @@ POSITION = "agent_pos"
 class PolicyHost:
     """Wraps `conditional_sample` and `predict_action` where the policy has them, and else its scheduler alone."""
 
-    def __init__(self, policy: Any, guard: Guard, normalizer: Any, window: slice | None) -> None:
+    def __init__(self, policy: Any, guard: Guard, normalizer: Any, window: slice | None, latency: int) -> None:
         self.policy, self.guard, self.normalizer = policy, guard, normalizer
-        self.window = _window(policy) if window is None else window
+        returned = _window(policy) if window is None else window
+        self.latency = validate.integer("n_latency_steps", latency, 0)
+        """How many of the returned rows the caller drops."""
+        self.window = slice((returned.start or 0) + latency, returned.stop) if latency else returned
         self.observed: Tensor | None = None
         self.chunk: Chunk | None = None
         self.start: float | None = None
@@ -93,9 +97,9 @@ class PolicyHost:
         if chunk is None or not guard.reports:
             raise UnsafeError("the policy did not run its noise_scheduler to the last step, so nothing was checked")
         rows = len(range(chunk.like.shape[1])[self.window])
-        if not isinstance(actions, Tensor) or actions.shape[:2] != (len(chunk.like), rows):
+        if not isinstance(actions, Tensor) or actions.shape[:2] != (len(chunk.like), rows + self.latency):
             raise InputError(f"predict_action does not return the {rows} rows that were checked: give window=")
-        actions = chunk.form.clipped(actions)
+        actions = chunk.form.clipped(actions[:, self.latency :])
         if (
             self.checked is not None
             and self.checked.shape == actions.shape
@@ -113,9 +117,12 @@ class PolicyHost:
         guard.commit(decisions)
 
 
-def attach(policy: Any, guard: Guard, normalizer: Any = None, window: slice | None = None) -> None:
+def attach(
+    policy: Any, guard: Guard, normalizer: Any = None, window: slice | None = None, n_latency_steps: int | None = None
+) -> None:
     """Guard `policy` in place."""
-    host = PolicyHost(policy, guard, normalizer, window)
+    latency = getattr(policy, "n_latency_steps", 0) if n_latency_steps is None else n_latency_steps
+    host = PolicyHost(policy, guard, normalizer, window, latency)
     steps = SchedulerHost(policy.noise_scheduler, guard, host.begin)
     guard.patch(policy, "noise_scheduler", GuardedScheduler(steps))
     if {"condition_data", "condition_mask"} <= host.signature.parameters.keys():
