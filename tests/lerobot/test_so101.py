@@ -179,3 +179,18 @@ def test_a_policy_in_degrees_keeps_the_arm_off_the_table(routes, folder, backbon
     simulator = bench.ports["arm"].simulator
     simulator.run_until(bench.time + 1)
     assert not simulator.touched and simulator.joints[0] > np.radians(25) and (policy.guard.robot is not None) == shared
+
+
+@pytest.mark.parametrize(
+    ("command", "rate"),
+    [
+        ("lerobot-teleoperate", 60),
+        ("lerobot-record --dataset.fps 25", 25),
+        ("x --fps=10 --interpolation_multiplier=3", 30),
+    ],
+)
+def test_the_guard_takes_the_scripts_own_rate(monkeypatch, command, rate):
+    from handrail.hosts.lerobot_plugin.robots import script_rate
+
+    monkeypatch.setattr("sys.argv", command.split())
+    assert script_rate() == rate

@@ -1,5 +1,6 @@
 """A guarded twin of each of LeRobot's robot configurations."""
 
+import sys
 from dataclasses import field, fields, make_dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from handrail.hosts.robot import LEROBOT_FPS, RobotGuard
 PREFIX = "guarded_"
 RATE_OPTIONS = ("fps", "dataset.fps")
 """Where LeRobot's scripts take the rate of their commands."""
+TELEOPERATION_FPS = 60
+"""The default of `lerobot-teleoperate` alone."""
 
 
 def register() -> None:
@@ -40,7 +43,8 @@ def guarded_robot(config: Any) -> Any:
 
 def script_rate() -> float:
     """The commands a second that the running script's own options ask for."""
-    given = next(filter(None, map(parse_arg, RATE_OPTIONS)), LEROBOT_FPS)
+    default = TELEOPERATION_FPS if Path(sys.argv[0]).stem.endswith("teleoperate") else LEROBOT_FPS
+    given = next(filter(None, map(parse_arg, RATE_OPTIONS)), default)
     try:
         return float(given) * float(parse_arg("interpolation_multiplier") or 1)
     except ValueError as error:
