@@ -10,6 +10,7 @@ from loops import unpack_so101
 
 import handrail
 from handrail.cli import main
+from handrail.logs.reader import Log
 from handrail.tasks.so101.follower import Follower
 from handrail.tasks.so101.simulator import TABLE_TOP, Simulator
 
@@ -200,3 +201,17 @@ def test_the_demo_touches_only_without_the_guard(file, tmp_path, capsys):
     rows = [[cell.strip() for cell in line.split("|")[2:4]] for line in capsys.readouterr().out.splitlines()]
     assert [row for row in rows if row][2:] == [["no", "box"], ["yes", "nothing"], ["no", "table"], ["yes", "nothing"]]
     assert main(["demo", "so101", "--out", str(tmp_path)]) == 2 and "--robot" in capsys.readouterr().err
+
+
+def test_the_log_holds_what_the_robot_was_sent(file, tmp_path):
+    robot = follower(file, HIGH)
+    handrail.guard(robot, scene(file), clock=robot.clock, log=tmp_path / "robot.log")
+    with pytest.raises(handrail.InputError, match="give log= to its guard"):
+        line_policy(robot, log=tmp_path / "policy.log")
+    policy = line_policy(robot)
+    for _ in range(2):
+        for row in policy(torch.randn(1, 24, 6).double(), ahead(robot, LEFT))[0, :3].numpy():
+            robot.send_action(action(row))
+            robot.clock.sleep(DT)
+    robot.guard.remove()
+    assert len(list(Log(tmp_path / "robot.log"))) == 6

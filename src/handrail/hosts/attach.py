@@ -67,6 +67,8 @@ def guard(
     scene = Scene.load(scene) if isinstance(scene, str | Path) else scene
     settings = {name: options.pop(name) for name in SETTINGS if name in options}
     if (robot := RobotGuard.of(scene)) is not None:
+        if settings.get("log") is not None:
+            raise InputError("only the robot knows what was sent: give log= to its guard, and not to the policy's")
         scene, settings = robot.filter.scene, {"dt": robot.dt, "tracking": robot.tracking} | settings
     elif hasattr(scene, "send_action"):
         raise InputError("to share a robot's state, guard the robot first")

@@ -70,7 +70,6 @@ class Members:
         """In place of `observe`: plan from the state of a guarded robot, which has the last word."""
         own, plan = robot.snapshot(), self.filters[0].state.plan
         own.state.plan = None if plan is None else plan[robot.commands - self._commands :]
-        own.log = self.filters[0].log
         self.filters, self._commands = [own], robot.commands
         self._find_origins(None if current is None else self.readings.measured(current))
 

@@ -149,7 +149,7 @@ class RobotGuard:
         self._finish()
         self.removed = True
         if self._filter is not None and self._filter.log is not None:
-            self._filter.log.writer.close()
+            self._filter.log.close()
         self._patch.undo()
 
     def connect(self, *args: Any, **kwargs: Any) -> Any:

@@ -54,7 +54,7 @@ class Session:
             reply, actions = self._chunk(self.ask(message))
             result = guard(actions, position, time=self._time(), rows=self.executed)
             self.rows = len(actions)
-        except HandrailError as error:
+        except (HandrailError, ArithmeticError, ValueError, RuntimeError) as error:  # as from numbers that overflow
             reply, result = {}, guard.stop(position, self.executed, str(error), time=self._time())
         report, rows = result.report, np.vstack([result.actions, result.stop])
         self._journal.note(report)
