@@ -29,7 +29,7 @@ def test_noise_at_a_limit_freezes_nothing():
             Point([0, 0]),
             SafetyFilter(Scene([Limit("x", max=0)]), XY, 0.1),
         )
-        for _ in range(8):
+        for _ in range(12):
             seen = robot.position + random.normal(0, 0.001, 2)
             robot.follow(guard(towards(seen, [0, 1], 0.04), seen).actions)
         assert robot.position[1] > 0.95

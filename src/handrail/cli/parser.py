@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from handrail import __version__
-from handrail.cli import arm_options, locomotion_options, pusht_options, recording_options
+from handrail.cli import arm_options, locomotion_options, pusht_options, recording_options, serve_options
 from handrail.cli.options import METHOD_HELP, benchmark, command, comparison, count, seed, spreading
 from handrail.registry import TASKS
 
@@ -41,14 +41,15 @@ def build_parser() -> argparse.ArgumentParser:
     _learning(commands)
     benches = commands.add_parser("bench", help="measure the methods").add_subparsers(required=True, metavar="NAME")
     _benchmarks(benches)
-    for task in (pusht_options, arm_options, locomotion_options, recording_options):
+    for task in (pusht_options, arm_options, locomotion_options, recording_options, serve_options):
         task.add(commands, benches)
     return parser
 
 
 def _planning(commands: Any) -> None:
     demo = command(commands, "demo", "cli.demo:run", "compare the methods on a bundled model, and draw them")
-    demo.add_argument("task", nargs="?", choices=["maze", "arm"], default="maze")
+    demo.add_argument("task", nargs="?", choices=["maze", "arm", "so101"], default="maze")
+    demo.add_argument("--robot", type=Path, metavar="FILE", help="for so101: its URDF or MJCF")
     demo.add_argument("--out", type=Path, default=Path(), help="the folder for the pictures (the current one)")
     demo.add_argument("--seed", type=seed, default=0)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -58,6 +58,17 @@ class Positions(Protocol):
     dt: float
     timed: bool
     exact: bool
+
+
+class Route(NamedTuple):
+    """What a correction of one candidate follows. Commands are (row, channel)."""
+
+    wanted: Array
+    commands: Array
+    size: float
+    """How far the `commands` are from what is `wanted`, or infinity if their own path is not clear."""
+    stalled: bool
+    """Whether the optimiser should begin with a sidestep."""
 
 
 class PositionSearch:
@@ -138,11 +149,12 @@ class PositionSearch:
             else:
                 refused[index] = attempt
         cause = cause_of(self.passing, refused[0])
-        corrected = []
-        for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
-            size, found = self._corrected(request.candidates[index])
+        hopeful = least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else []
+        routes, corrected = {index: self._route(request.candidates[index]) for index in hopeful}, []
+        for index in sorted(routes, key=lambda index: routes[index].size):
+            size, found = self._corrected(request.candidates[index], routes[index])
             corrected += [] if found is None else [(size, index, found)]
-            if not size:
+            if found is not None and routes[index].size < np.inf:
                 break
         if corrected:
             _, index, attempt = min(corrected, key=lambda found: found[0])
@@ -237,46 +249,47 @@ class PositionSearch:
     def _shifts(self) -> Any:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
-    def _corrected(self, offered: Array) -> tuple[float, Attempt | None]:
-        """The size of a candidate's correction, and its result.
+    def _route(self, offered: Array) -> Route:
+        """The path to follow for a candidate. A look-ahead is corrected with the actions, so that they set out in time."""
+        shape, rows, fixed, finite = (
+            self.problem.unpaced,
+            self.request.rows,
+            self.request.fixed,
+            np.isfinite(offered).all(),
+        )
+        joins = fixed is None and finite and (self.plant.timed or self.tracker)
+        wanted = joined(self.last, offered, self.plant.places) if joins else offered
+        leaned = self._leaned(wanted) if fixed is None else None
+        guess, stalled = (wanted, self._stalled) if leaned is None else (leaned, False)
+        if finite and shape.attempt(guess).passed:
+            return Route(wanted, guess, longest(guess, wanted, self._shifts.units), stalled)
+        for berth in self._berths if finite and len(wanted) > rows else ():
+            if found := Corrector(shape, self._shifts, berth, fixed)(guess, stalled):
+                return Route(wanted, found.commands, longest(found.commands, wanted, self._shifts.units), stalled)
+        return Route(wanted, guess, np.inf, stalled)
 
-        A look-ahead is corrected along with the actions, so that they set out on their way round in time. If it cannot
-        be, the size is infinite.
-        """
-        rows, fixed, finite = self.request.rows, self.request.fixed, np.isfinite(offered).all()
-        stalled, paces, units = self._stalled, self.plant.timed or self.tracker, self._shifts.units
-        wanted = joined(self.last, offered, self.plant.places) if fixed is None and paces and finite else offered
-        actions, size = wanted[:rows], np.inf
-        if finite and (route := self._route(wanted)) is not None:
-            actions, size = route[:rows], longest(route, wanted, units)
-            if (
-                len(offered) > rows
-                and (actions == wanted[:rows]).all()
-                and (own := self._untouched(offered[:rows])).passed
-            ):
-                return size, own
+    @cached_property
+    def _berths(self) -> list[float]:
+        """The clearances that a route aims at, the widest first."""
+        if self.tracker is None:
+            return [self._target]
+        rest = self.tracker.forecast(self.last[None]).references[1, 1, 1:, :-1]
+        widest = min(BERTH * longest(rest, 0 * rest, self._shifts.units), WIDEST_BERTH * self._target)
+        return sorted({max(own, self._target) for own in (widest, widest / 3)}, reverse=True)
+
+    def _corrected(self, offered: Array, route: Route) -> tuple[float, Attempt | None]:
+        """The size of a candidate's correction, and its result. A clear route is slowed before it is bent."""
+        rows, fixed = self.request.rows, self.request.fixed
+        actions, wanted = route.commands[:rows], route.wanted[:rows]
+        if route.size < np.inf:
+            if len(offered) > rows and (actions == wanted).all() and (own := self._untouched(offered[:rows])).passed:
+                return route.size, own
             if fixed is None and (found := self._along(actions, SLOWER if self.tracker else SLOWER[:1], True)):
-                return size, found
-        if len(offered) == rows and fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
-            actions, stalled = leaned, False
-        found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
-        found = found if fixed is not None else self._crept(actions, found)
-        change = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
-        return change if len(offered) == rows else max(change, size), found
-
-    def _route(self, wanted: Array) -> Array | None:
-        """Some commands if their own path is clear or else, if they look ahead, the nearest path that is."""
-        shape, rows, fixed = self.problem.unpaced, self.request.rows, self.request.fixed
-        if shape.attempt(wanted).passed:
-            return wanted
-        berth = self._target
-        if self.tracker is not None:
-            rest = self.tracker.forecast(self.last[None]).references[1, 1, 1:, :-1]
-            berth = np.clip(BERTH * longest(rest, 0 * rest, self._shifts.units), berth, WIDEST_BERTH * berth)
-        for target in sorted({berth, max(berth / 3, self._target)}, reverse=True) if len(wanted) > rows else ():
-            if found := Corrector(shape, self._shifts, target, fixed)(wanted, self._stalled):
-                return found.commands
-        return None
+                return route.size, found
+        found = self._corrector(None if fixed is None else fixed[:rows])(actions, route.stalled)
+        found = found if fixed is not None else self._crept(actions if route.size < np.inf else wanted, found)
+        change = np.inf if found is None else longest(found.commands[:rows], wanted, self._shifts.units)
+        return change if len(offered) == rows else max(change, route.size), found
 
     @property
     def _stalled(self) -> bool:
@@ -305,10 +318,10 @@ class PositionSearch:
             return found
         return self._along(actions, (share for share in CREEP if share > gained), False) or found
 
-    def _leaned(self, actions: Array, stalled: bool) -> Array | None:
+    def _leaned(self, actions: Array) -> Array | None:
         """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
         now, bypass = self.state.time, self.bypass
-        if stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
+        if self._stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
             speed, target = self.tops[0] / self.plant.dt, self._target
             self.bypass = bypass = (
                 seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from handrail import validate
 from handrail.arrays import Array, cast, to_numpy
+from handrail.geometry.margins import as_path, least_margins
 from handrail.methods.base import Method, Step
 from handrail.methods.correction import corrected
 from handrail.problem import Problem
@@ -19,6 +20,8 @@ LINK_TARGET, TARGET = 0.001, 0.01
 STEERED_STEPS = 4
 """At most so many steps push the clean estimate, evenly spread over the last `LATE` of them."""
 LATE = 0.7
+PUSHES = (2.0, 12.0)
+"""The gentlest and the hardest push, as multiples of a violation's depth."""
 PUSH_SPREAD = 1 / 16
 """A push is spread over this share of the rows."""
 
@@ -67,20 +70,19 @@ class Path(Method):
 
     def _pushed(self, clean: Tensor, problem: Problem) -> Tensor:
         """Candidates pushed out of the constraints, each harder than the one before. The first half are left alone."""
-        half, space, obstacles = len(clean) // 2, problem.space, problem.obstacles
-        if not obstacles.orders:
-            return clean
+        half, space, binding = len(clean) // 2, problem.space, problem.checker.binding
         states = to_numpy(space.states(clean[half:]))
-        margins, gradients = obstacles.linearize(states, problem.clock(states))
-        depths = np.nan_to_num(-margins * ~np.array(obstacles.orders, bool)).clip(0)
-        deepest = depths.argmax(2)[..., None]
-        slopes = np.nan_to_num(np.take_along_axis(gradients, deepest[..., None], 2)[:, :, 0])
-        pushes = slopes * np.take_along_axis(depths, deepest, 2) / np.square(slopes).sum(2, keepdims=True).clip(1e-6)
+        path = as_path(states, problem.clock(states)).reshape(-1, states.shape[2] + 1)
+        margins, _, slopes = least_margins(binding.world, binding.rules, path[:, :-1], path[:, -1], 1, cutoff=0.0)
+        for custom in binding.customs:
+            values, gradients = custom.linearize(path)
+            margins, slopes = np.hstack([margins, values]), np.hstack([slopes, gradients[..., :-1]])
+        deepest = np.arange(len(path)), np.nan_to_num(margins).argmin(1)
+        depths, slopes = np.nan_to_num(-margins[deepest]).clip(0)[:, None], np.nan_to_num(slopes[deepest])
+        pushes = (slopes * depths / np.square(slopes).sum(1, keepdims=True).clip(1e-6)).reshape(states.shape)
         pushes = gaussian_filter1d(pushes, max(PUSH_SPREAD * states.shape[1], 0.5), axis=1, mode="nearest")
         shift = np.zeros((len(clean), *states.shape[1:]))
-        shift[half:] = problem.spread(pushes * np.geomspace(2.0, 12.0, len(states))[:, None, None]) * space.movable(
-            states
-        )
+        shift[half:] = pushes * np.geomspace(*PUSHES, len(states))[:, None, None] * space.movable(states)
         return space.shifted(clean, cast(shift, clean, torch.float64))
 
     def finish(self, sample: Tensor, problem: Problem) -> Tensor:
