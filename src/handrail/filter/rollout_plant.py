@@ -280,7 +280,7 @@ class RolloutPlant(Plant):
         rows, offered = request.rows, request.candidates[index, : request.rows]
         commands = offered[np.minimum(np.arange(len(trial.rollout.actions)), rows - 1)]
         commands[:, self.columns] = trial.rollout.actions
-        fields, progress = self.fields(state, trial), None
+        fields, progress = self.fields(state, trial) | {"outcome": "passed", "cause": ""}, None
         if trial is not first and source != "other":
             cause = self.checker.fields(first.verdict, first.path, state.time, self.dt)
             fields.update(
