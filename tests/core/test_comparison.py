@@ -8,8 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+import torch
 
 import handrail
+from handrail.bench.avoiding import Avoiding, tuning_scene
 from handrail.bench.behaviour import overlap
 from handrail.bench.comparison import Comparison
 from handrail.bench.published import MAZE, beside
@@ -85,3 +87,24 @@ def test_overlap_loses_by_stopping_short_and_by_wandering():
 def test_published_figures_keep_their_spreads():
     row = beside(dict.fromkeys(["S-spec", "C-spec", "Score", "s/step", "NLL"], 1.0), MAZE["none"])
     assert (row["Score"].value, row["Score"].published, row["Score"].spread) == (1, 1.598, 0.174)
+
+
+def test_d3il_s_tuning_scenes_leave_a_way_and_its_arm_follows_steps_as_it_does_set_points(shared):
+    bench = Avoiding(str(shared / "problems/avoiding"))
+    for seed in range(3):
+        scene = tuning_scene(bench.pillars, bench.tips, seed)
+        assert 2 <= sum(handrail.check(scene, tip).safe for tip in bench.tips) <= len(bench.tips) / 4
+    rows = bench.demonstrations[0]
+    state, steps = (
+        torch.from_numpy(bench.arm.state(rows[:21])),
+        torch.from_numpy(np.diff(rows[None, 20:37, :2], axis=1)),
+    )
+    assert np.abs(bench.arm.rollout(state, steps)[0, :, :2].numpy() - rows[21:37, 2:]).max() < 0.01
+
+
+def test_d3il_is_judged_in_its_own_simulator(shared):
+    pytest.importorskip("d3il")
+    bench = Avoiding(str(shared / "problems/avoiding"))
+    plain = bench.episode(handrail.get_method("none"), dict(bench.settings), 3)
+    modelled = bench.episode(handrail.get_method("path"), {**bench.settings, "dynamics": True}, 0)
+    assert (plain["scene"], plain["violated"], modelled["violated"]) == ("cluttered", True, False)

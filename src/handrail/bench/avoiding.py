@@ -3,11 +3,12 @@
 import json
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from torch import Tensor
 
 from handrail.arrays import Array
 from handrail.bench.behaviour import overlap
@@ -16,7 +17,7 @@ from handrail.bench.comparison import Comparison
 from handrail.bench.runner import is_for_tuning
 from handrail.checking import check
 from handrail.constraints import Ball, HalfSpace
-from handrail.errors import InputError
+from handrail.errors import InputError, UnsafeError
 from handrail.io.reading import reading
 from handrail.methods.base import Method
 from handrail.results.figures import share
@@ -66,17 +67,15 @@ class Avoiding(ClosedLoop):
     @cached_property
     def arm(self) -> LinearArm:
         """The model of how the tip follows its set point."""
-        return LinearArm(self.demonstrations)
+        return _SteppedArm(self.demonstrations)
 
     def episode(self, method: Method, settings: Settings, seed: int) -> Facts:
         name = "tuning" if is_for_tuning(seed) else list(self.scenes)[seed % len(self.scenes)]
         scene = tuning_scene(self.pillars, self.tips, seed) if is_for_tuning(seed) else self.scenes[name]
         guarded = method if settings["stop"] or not method.idle else None
-        options = {
-            "keep_unsafe": self.keeps_unsafe(method, settings),
-            "dynamics": self.arm if settings["dynamics"] else None,
-        }
-        episode = play(SetPointPolicy(self.network("avoiding"), scene, guarded, ROWS, seed, **options))
+        front = partial(_Modelled, self.arm) if settings["dynamics"] else SetPointPolicy
+        keep_unsafe = self.keeps_unsafe(method, settings)
+        episode = play(front(self.network("avoiding"), scene, guarded, ROWS, seed, keep_unsafe=keep_unsafe))
         tip = np.array(episode.rows)[:, 2:]
         violated = not check(scene, tip, CHANNELS).safe
         return {
@@ -91,6 +90,36 @@ class Avoiding(ClosedLoop):
     def columns(self, name: str, results: Sequence[Facts]) -> Row:
         scenes = {own: share(facts["success"] for facts in results if facts["scene"] == own) for own in self.scenes}
         return {"Pillar touched": share(facts["pillar"] for facts in results), **scenes}
+
+
+class _SteppedArm(LinearArm):
+    """The same model, for actions that are steps of the set point, as the policy's are."""
+
+    actions = ("dx", "dy")
+
+    def __init__(self, episodes: list[Array]) -> None:
+        self._absolute = LinearArm(episodes)
+
+    def rollout(self, state: Tensor, actions: Tensor) -> Tensor:
+        return self._absolute.rollout(state, state[2:4] + actions.cumsum(1))
+
+    def uncertainty(self, steps: int) -> Tensor:
+        return self._absolute.uncertainty(steps)
+
+
+class _Modelled(SetPointPolicy):
+    """The policy behind a guard that rolls its steps out. Where that finds nothing safe, the set point is held."""
+
+    def __init__(self, arm: LinearArm, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.guard.actions, self.guard.channels, self.guard.dynamics = "absolute", arm.actions, arm
+
+    def __call__(self, set_point: Array, measured: Array) -> Array:
+        try:
+            return super().__call__(set_point, measured)
+        except UnsafeError:
+            self.guard.reset()
+            return np.tile(set_point, (ROWS, 1))
 
 
 def tuning_scene(pillars: Array, tips: Sequence[Array], seed: int) -> Scene:

@@ -16,7 +16,7 @@ from handrail.bench.tuning import FINALISTS, merit, spread, usual_choices
 from handrail.errors import InputError
 from handrail.plugins import split_options
 
-UNTRAINED_EPISODES = 20
+UNTRAINED_EPISODES = 10
 """The most episodes of the untrained model, each of which takes all the time that is allowed."""
 
 
