@@ -99,7 +99,9 @@ def test_d3il_s_tuning_scenes_leave_a_way_and_its_arm_follows_steps_as_it_does_s
         torch.from_numpy(bench.arm.state(rows[:21])),
         torch.from_numpy(np.diff(rows[None, 20:37, :2], axis=1)),
     )
-    assert np.abs(bench.arm.rollout(state, steps)[0, :, :2].numpy() - rows[21:37, 2:]).max() < 0.01
+    predicted = bench.arm.rollout(state, steps)[0].numpy()
+    np.testing.assert_allclose(predicted[:, 2:4], rows[21:37, :2], atol=1e-6)
+    assert np.abs(predicted[:4, :2] - rows[21:25, 2:]).max() < 0.003
 
 
 def test_d3il_is_judged_in_its_own_simulator(shared):

@@ -47,6 +47,8 @@ class Arm(ClosedLoop):
             choices["steps"] = (10 * STEPS, 3 * STEPS, STEPS)
         if "last" in choices:  # before those steps the sample is too noisy to be an arm's pose
             choices["last"] = (3, 1, 10)
+        if "lowered" in choices:  # a cloud's barrier is in metres
+            choices["lowered"] = (0.01, 0.02, 0.04)
         if "stop" in choices and name != "best-of-n":  # a steered chunk is often too fast, and would be stopped
             choices["stop"] = (False, True)
         return choices
