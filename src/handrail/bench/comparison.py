@@ -85,7 +85,7 @@ class Comparison:
             return {}
         method = self._methods[entrant.text]
         usual = usual_choices(self.benchmark.length).get(entrant.name, dict(method.choices))
-        usual = {"candidates": [self.budget] if method.candidates else [0, self.budget], **usual}
+        usual = {"candidates": [self.budget] if method.candidates else [self.budget, 0], **usual}
         choices = self.benchmark.choices(entrant.name, usual)
         for key, values in choices.items():
             if not isinstance(values, list | tuple) or not values:

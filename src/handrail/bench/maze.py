@@ -137,8 +137,7 @@ class RandomScenes(Maze):
 
     def choices(self, name: str, usual: Choices) -> Choices:
         steered: Choices = {} if name == "best-of-n" else {"walls": (False, True)}
-        budget = {"candidates": sorted(usual["candidates"], reverse=True)}
-        return super().choices(name, usual) | budget | steered | {"clearance": (0.03, 0.0, 0.06)}
+        return super().choices(name, usual) | steered | {"clearance": (0.03, 0.0, 0.06)}
 
     def episode(self, method: Method, settings: Settings, seed: int) -> Facts:
         kind, keys = _scene(seed)

@@ -44,12 +44,12 @@ def usual_choices(length: float) -> dict[str, Choices]:
 
 
 def spread(choices: Mapping[str, Sequence[Any]], count: int) -> list[Settings]:
-    """Up to `count` distinct settings: the first value of every option, and then Latin hypercubes of the values."""
+    """Up to `count` distinct settings: a Latin hypercube whose first point has the first value of every option."""
     sizes, random = [len(values) for values in choices.values()], np.random.default_rng(0)
     picks = {(0,) * len(sizes): None}
     while len(picks) < min(count, math.prod(sizes)):
-        columns = [random.permutation(np.resize(random.permutation(size), count)).tolist() for size in sizes]
-        picks |= dict.fromkeys(zip(*columns, strict=True))
+        columns = [random.permutation(np.arange(1, max(count, size)) % size).tolist() for size in sizes]
+        picks |= dict.fromkeys(zip(*columns, strict=False))
     return [{name: choices[name][index] for name, index in zip(choices, pick, strict=True)} for pick in picks][:count]
 
 
