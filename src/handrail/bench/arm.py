@@ -49,8 +49,6 @@ class Arm(ClosedLoop):
             choices["last"] = (3, 1, 10)
         if "lowered" in choices:  # a cloud's barrier is in metres
             choices["lowered"] = (0.01, 0.02, 0.04)
-        if "stop" in choices and name != "best-of-n":  # a steered chunk is often too fast, and would be stopped
-            choices["stop"] = (False, True)
         return choices
 
     def episode(self, method: Method, settings: Settings, seed: int) -> Facts:

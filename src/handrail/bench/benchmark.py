@@ -86,7 +86,7 @@ class ClosedLoop(Benchmark):
     settings: ClassVar[Mapping[str, Any]] = {"stop": False}
 
     def choices(self, name: str, usual: Choices) -> Choices:
-        return {} if name == "brake" else {**usual, "stop": (True, False)}
+        return {} if name == "brake" else {**usual, "stop": (False, True)}
 
     @staticmethod
     def keeps_unsafe(method: Method, settings: Settings) -> bool:
