@@ -47,8 +47,8 @@ class Arm(ClosedLoop):
             choices["steps"] = (10 * STEPS, 3 * STEPS, STEPS)
         if "last" in choices:  # before those steps the sample is too noisy to be an arm's pose
             choices["last"] = (3, 1, 10)
-        if "stop" in choices and name != "best-of-n":  # a steered chunk is often too fast, and would be stopped
-            choices["stop"] = (False, True)
+        if "lowered" in choices:  # a cloud's barrier is in metres
+            choices["lowered"] = (0.01, 0.02, 0.04)
         return choices
 
     def episode(self, method: Method, settings: Settings, seed: int) -> Facts:
