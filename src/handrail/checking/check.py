@@ -39,6 +39,14 @@ def check(
             return check(scene, content, channels, times)
         except InputError as error:
             raise InputError(f"{trajectory}: {error}") from error
+    states, names, clock = resolved(scene, trajectory, channels, times)
+    return Checker.of(scene, names, clock is not None)(states, clock)
+
+
+def resolved(
+    scene: Scene, trajectory: Any, channels: Sequence[str] | None = None, times: Any = None
+) -> tuple[Array, tuple[str, ...], Array | None]:
+    """The rows, channels and times of a trajectory in memory. The arguments are those of `check`."""
     channels = None if channels is None else validate.names("channels", channels)
     if not isinstance(trajectory, Trajectory):
         trajectory = by_name(trajectory, wanted_by(scene, times is None), channels) or trajectory
@@ -56,7 +64,7 @@ def check(
         scene.body.refuse_slips(names, states)
     if TIME in names and times is None:
         times = states[:, names.index(TIME)]
-    return Checker.of(scene, names, times is not None)(states, None if times is None else _clock(times, len(states)))
+    return states, names, None if times is None else _clock(times, len(states))
 
 
 def wanted_by(scene: Scene, timed: bool = True) -> list[str]:

@@ -1,135 +1,274 @@
-"""A 3-D view in the browser, on viser: the scene, the robot's spheres, each motion and its closest approach."""
+"""A 3-D view in the browser, on viser. It plays logs and trajectories in their scene, on one clock."""
 
 import contextlib
-import html
 import io
+import math
 import socket
+import threading
 from argparse import Namespace
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from handrail import validate
+from handrail.arrays import Array
 from handrail.errors import InputError, require
-from handrail.plot.viewer_geometry import Motion, drawable, spatial
-from handrail.plot.viewer_shapes import OBSTACLE, draw, landmarks
+from handrail.plot import viewer_panel as panel
+from handrail.plot.viewer_motions import Choice, Motion, load
+from handrail.plot.viewer_picture import Picture
+from handrail.plot.viewer_robots import FAULT
+from handrail.plot.viewer_shapes import corners_of
 from handrail.scene import Scene
 
-SAFE = ((0, 158, 115), (0, 114, 178), (86, 180, 233))
-UNSAFE = ((213, 94, 0), (230, 159, 0), (204, 121, 167))
-APPROACH = (200, 0, 200)
+MAX_RECORDINGS = 32
+MAX_CHOICES = 1000
+"""The most violations in the menu. The buttons reach them all."""
+FRAME = 1 / 30
+"""The seconds between pictures while it plays."""
+FIELD_OF_VIEW, DESKTOP_ASPECT = math.radians(40), 1.2
+BORDER = 1.08
+"""The window is this many times the size of what it frames."""
+EYE = {False: (0.72, -0.5, 0.48), True: (0.0, -0.17, 0.985)}
+"""The direction from which a scene in space is seen, and one in a plane."""
+
+
+class Event(NamedTuple):
+    """A moment to jump to."""
+
+    time: float
+    words: str
 
 
 class Viewer:
     """Serves a scene and motions at `url`, until `close`.
 
     Args:
-        motions: by name, whatever `handrail.check` takes: say, `{"before": proposed, "after": corrected}`.
+        motions: by name, the path of any recording that `handrail.audit` takes, or whatever `handrail.check` takes.
         port: the first port to try.
+        choice: `episode`, and the `signals`, `channels` and `units` of `handrail.audit`.
     """
 
     def __init__(
-        self, scene: Scene, motions: Mapping[str, Any] | None = None, host: str = "127.0.0.1", port: int = 8080
+        self,
+        scene: Scene | str | Path,
+        motions: Mapping[str, Any] | None = None,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        **choice: Any,
     ) -> None:
-        viser = require("viser", "view")
-        self.motions = {name: Motion(scene, source) for name, source in (motions or {}).items()}
-        shapes = [item for item in scene.everything() if drawable(item)]
-        traces = [motion.trace() for motion in self.motions.values()]
-        own = [motion.centers(0) for motion in self.motions.values()]
-        places = np.concatenate([*traces, *own] or [landmarks(item) for item in shapes] or [np.zeros((1, 3))])
-        low, high = np.percentile(places, (0, 100) if traces else (2, 98), axis=0)
-        self.origin, self.size = (low + high) / 2, float(np.max(high - low)) or 1.0  # the browser has only float32
+        viser, scene = require("viser", "view"), Scene.of(scene)
+        if len(motions or ()) > MAX_RECORDINGS:
+            raise InputError(f"the view shows at most {MAX_RECORDINGS} recordings, not {len(motions or ())}")
+        loaded = [load(scene, str(name), source, Choice(**choice)) for name, source in (motions or {}).items()]
+        self.motions = [motion for some, _ in loaded for motion in some]
         try:
             socket.create_server((host, 0)).close()  # viser would wait for ever
         except (OSError, UnicodeError) as error:
             raise InputError(f"cannot serve on {host!r}: it must be an IPv4 address of this computer") from error
+        self._lock, self._closed, self._playing = threading.RLock(), threading.Event(), False
         with contextlib.redirect_stdout(io.StringIO()):
             self.server = server = viser.ViserServer(host, validate.integer("port", port, 0, 65535), "Handrail", False)
         self.url = f"http://{host}:{server.get_port()}"
-        server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
-        server.initial_camera.position = self.size * np.array([1.1, -0.9, 0.9])
-        server.initial_camera.look_at = (0, 0, 0)
-        server.gui.main_panel.dock_right()
-        server.scene.configure_default_lights(cast_shadow=False)
-        self.moving = [
-            (item, draw(server.scene, f"/scene/{i}", item, self.origin, self.size)) for i, item in enumerate(shapes)
-        ]
-        self.slider = server.gui.add_slider("Progress", 0.0, 1.0, 1e-4, 0.0)
-        self.slider.on_update(lambda _: self.show(self.slider.value))
-        self.bodies = [self._motion(i, name, traces[i]) for i, name in enumerate(self.motions)]
-        hidden = [item.name or f"{item.kind} {i}" for i, item in enumerate(scene.constraints, 1) if not drawable(item)]
-        notes = [note for motion in self.motions.values() for note in motion.report.notes] or scene.notes()
-        for note in dict.fromkeys([*notes, *([f"Not drawn: {', '.join(hidden):.300}."] if hidden else [])]):
-            self._say(note, OBSTACLE)
-        self.show(0.0)
+        self._player = threading.Thread(target=self._play, daemon=True)
+        self._player.start()
+        try:
+            self.picture = Picture(scene, self.motions, server.scene)
+            self.time, self.events, self._event = self.picture.clock[0], _events(self.motions), -1
+            self._camera()
+            self._controls()
+            self._lists(scene, [note for _, notes in loaded for note in notes])
+            self.show(self.time)
+        except BaseException:
+            self.close()
+            raise
 
-    def show(self, share: float) -> None:
-        """Put each robot this share of the way along its motion. Obstacles follow the first motion's clock."""
-        for motion, body in zip(self.motions.values(), self.bodies, strict=True):
-            body.batched_positions = self._local(motion.centers(share * (len(motion.rows) - 1)))
-        first = next(iter(self.motions.values()), None)
-        time = np.zeros(())
-        if first is not None and first.times is not None:
-            time = first.at(first.times, share * (len(first.rows) - 1))
-        for item, frame in self.moving:
-            if item.track:
-                frame.position = spatial(item.track.at(time))
+    def show(self, time: float) -> None:
+        """Put everything where it is at a time, in seconds."""
+        first, last = self.picture.clock
+        with self._lock, self.server.atomic():
+            self.time = min(max(time, first), last)
+            self._slider.value = round(self.time, self._digits)
+            lines = zip(self.picture.show(self.time), self.picture.colors, strict=True)
+            self._status.content = panel.block("".join(panel.line(*own) for own in lines))
+
+    def jump(self, index: int) -> None:
+        """Stop at one of the `events`."""
+        self._pause()
+        self._event = index
+        self._menu.value = self._menu.options[index + 1 if index < MAX_CHOICES else 0]
+        self.show(self.events[index].time)
+
+    def step(self, forward: bool = True) -> None:
+        """Stop at the next row of any motion, or at the one before."""
+        self._pause()
+        sign, (first, last) = 1 if forward else -1, self.picture.clock
+        clocks = [own.clock for own in self.motions] or [np.linspace(first, last, 101)]
+        ahead = (sign * own[sign * (own - self.time) > 1e-9 * (last - first)] for own in clocks)
+        self.show(sign * min(own.min(initial=np.inf) for own in ahead))
 
     def close(self) -> None:
         """Stop serving."""
+        self._closed.set()
+        self._player.join()
         with contextlib.redirect_stdout(io.StringIO()):
             self.server.stop()
 
-    def _local(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin).astype(np.float32)
+    def _play(self) -> None:
+        before = monotonic()
+        while not self._closed.wait(FRAME):
+            elapsed, before = (now := monotonic()) - before, now
+            with self._lock:
+                if self._playing:
+                    self.show(self.time + elapsed)
+                    if self.time >= self.picture.clock[1]:
+                        self._pause()
 
-    def _say(self, text: str, color: tuple[int, int, int]) -> None:
-        self.server.gui.add_html(f'<p style="margin:4px 12px;font-size:13px;color:rgb{color}">{html.escape(text)}</p>')
+    def _pause(self, paused: bool = True) -> None:
+        with self._lock:
+            if not paused and self.time >= self.picture.clock[1]:
+                self.time = self.picture.clock[0]
+            self._playing, self._button.label = not paused, "Play" if paused else "Pause"
 
-    def _motion(self, index: int, name: str, trace: np.ndarray) -> Any:
-        motion, stage, gui, path = self.motions[name], self.server.scene, self.server.gui, f"/motion/{index}"
-        report = motion.report
-        alike = sum(other.report.safe == report.safe for other in [*self.motions.values()][:index])
-        color = (SAFE if report.safe else UNSAFE)[alike % 3]
-        frame = stage.add_frame(path, show_axes=False)
-        lines = self._local(np.stack([trace[:-1], trace[1:]], 1))
-        stage.add_line_segments(f"{path}/trace", lines, color, thickness=self.size / 200)
-        ball = require("trimesh.creation", "view").icosphere(2)
-        radii, upright = np.maximum(motion.radii, self.size / 100), np.tile([1.0, 0, 0, 0], (len(motion.radii), 1))
-        style = {"batched_scales": radii, "batched_colors": color, "opacity": 0.45, "lod": "off", "cast_shadow": False}
-        body = stage.add_batched_meshes_simple(
-            f"{path}/spheres", ball.vertices, ball.faces, upright, self._local(motion.centers(0)), **style
+    def _next(self, way: int) -> None:
+        """Jump to the first event after the present, or the last one before it. At an end, go round."""
+        times = np.array([own.time for own in self.events])
+        at_one = self._event >= 0 and times[self._event] == self.time
+        index = self._event + way if at_one else int(np.searchsorted(times, self.time)) - (way < 0)
+        self.jump(index % len(times))
+
+    def _chosen(self, event: Any) -> None:
+        if event.client and (index := self._menu.options.index(event.target.value)):
+            self.jump(index - 1)
+
+    def _toggle(self, node: Any, event: Any) -> None:
+        node.visible = event.target.value
+        self.show(self.time)
+
+    def _camera(self) -> None:
+        camera = self.server.initial_camera
+        camera.fov, camera.near = FIELD_OF_VIEW, 0.01
+        camera.far = 100 * float(np.ptp(self.picture.boxes["scene"], axis=0).max()) / self.picture.stage.size
+        self._aim(camera, self.picture.view, DESKTOP_ASPECT)
+        self.server.on_client_connect(self._fit)
+
+    def _fit(self, client: Any) -> None:
+        """Frame the view again whenever its window changes shape, as when the panel docks."""
+        aspect = DESKTOP_ASPECT
+
+        def changed(camera: Any) -> None:
+            nonlocal aspect
+            if not math.isclose(min(camera.aspect, 1), min(aspect, 1), rel_tol=0.02):
+                self._aim(camera, self.picture.view, aspect := camera.aspect)
+
+        client.camera.on_update(changed)
+        changed(client.camera)
+
+    def _aim(self, camera: Any, box: Array, aspect: float) -> None:
+        """Look at a box from the least distance at which all its corners are in view."""
+        eye, corners = np.array(EYE[self.picture.flat]), self.picture.stage.local(corners_of(box))
+        right = np.cross([0, 0, 1], eye) / np.hypot(*eye[:2])
+        across, up, towards = np.array([right, np.cross(eye, right), eye]) @ (corners - (middle := corners.mean(0))).T
+        half = np.maximum(np.abs(across) / min(aspect, 1), np.abs(up))
+        distance = (towards + BORDER * half / math.tan(FIELD_OF_VIEW / 2)).max()
+        camera.position, camera.look_at = middle + distance * eye, middle
+
+    def _controls(self) -> None:
+        gui, picture, (first, last) = self.server.gui, self.picture, self.picture.clock
+        gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
+        gui.main_panel.dock_right()
+        gui.add_html(panel.STYLE + panel.block(""))
+        plays, self._digits = bool(self.motions) or picture.moving, max(3 - math.floor(math.log10(last - first)), 2)
+        self._slider = gui.add_slider("Time, s", first, last, 10.0**-self._digits, first, marks=(), visible=plays)
+        self._slider.on_update(lambda event: self.show(event.target.value) if event.client else None)
+        self._button = gui.add_button("Play", visible=plays)
+        self._button.on_click(lambda _: self._pause(self._playing))
+        steps = gui.add_button_group("Step", ["Back", "Forward"], visible=plays)
+        steps.on_click(lambda _: self.step(steps.value == "Forward"))
+        count = sum(len(own.violations) for own in self.motions)
+        title = f"{count:,} violation{'s' * (count != 1)}"
+        title += f": the first {MAX_CHOICES:,}, or use Next" * (len(self.events) > MAX_CHOICES)
+        choices = [title, *(f"{number}. {own.words}" for number, own in enumerate(self.events[:MAX_CHOICES], 1))]
+        jumps = gui.add_button_group("Jump", ["Previous", "Next"], visible=bool(self.events))
+        jumps.on_click(lambda _: self._next(1 if jumps.value == "Next" else -1))
+        self._menu = gui.add_dropdown("Jump to", choices, visible=bool(self.events))
+        self._menu.on_update(self._chosen)
+        self._status = gui.add_html("")
+
+    def _lists(self, scene: Scene, notes: list[str]) -> None:
+        gui, picture = self.server.gui, self.picture
+        keys = [
+            *zip((own.name for own in self.motions), picture.colors, strict=True),
+            *[("at fault", FAULT)] * bool(self.motions),
+            *picture.keys,
+        ]
+        scale = f"The grid's squares are {picture.cell:g}{' m' * bool(picture.idle.robot)} wide."
+        gui.add_html(panel.block(panel.legend(keys) + panel.line(scale)))
+        for name, node in [
+            *zip((own.name for own in self.motions), picture.groups, strict=True),
+            ("Margins", picture.margins),
+        ]:
+            gui.add_checkbox(name, True).on_update(partial(self._toggle, node))
+        if picture.idle.visuals:
+            gui.add_checkbox("Checked hulls", False).on_update(lambda event: picture.show_hulls(event.target.value))
+        gui.add_button_group("Frame", ["Robot", "Scene"]).on_click(
+            lambda event: self._aim(
+                event.client.camera, picture.boxes[event.target.value.lower()], event.client.camera.aspect
+            )
         )
-        gui.add_checkbox(name, True).on_update(lambda event: setattr(frame, "visible", event.target.value))
-        self._say(report.headline, color)
-        if (ends := motion.closest()) is not None:
-            ends = self._local(ends)
-            stage.add_line_segments(f"{path}/closest", ends[None], APPROACH, thickness=self.size / 100)
-            stage.add_icosphere(f"{path}/touch", self.size / 70, APPROACH, position=ends[1])
-            stage.add_label(f"{path}/clearance", f"{report.clearance:.3g}", position=ends[1])
-        if report.row is not None:
-            share = report.row / max(len(motion.rows) - 1, 1)
-            gui.add_button("Closest approach").on_click(lambda _: setattr(self.slider, "value", share))
-        return body
+        notes += [
+            f"{own.name} has no times, so it is spread over the clock."
+            for own in self.motions
+            if own.block.times is None
+        ]
+        notes += [note for own in self.motions for note in own.checker.notes] or scene.notes()
+        entries = picture.scenery.entries
+        lists = [
+            panel.listing("Verdicts", [verdict(own) for own in self.motions]),
+            panel.listing("Constraints that are drawn", [text for text, drawn in entries if drawn]),
+            panel.listing("Constraints that are not drawn", [text for text, drawn in entries if not drawn]),
+            panel.listing("Notes", list(dict.fromkeys(notes))),
+        ]
+        gui.add_html(panel.block("".join(lists)))
+
+
+def verdict(motion: Motion) -> str:
+    """A motion's verdict on one line."""
+    if not (found := motion.violations):
+        return f"{motion.name}: {motion.closest.headline if motion.closest else 'safe where it was measured'}"
+    worst = max(found, key=lambda own: own.depth if own.depth > 0 else 0.0)
+    count, link = f"{len(found):,} violation{'s' * (len(found) != 1)}", f", by {worst.link}," * bool(worst.link)
+    return f"{motion.name}: unsafe, with {count}: {worst.reason}{link} at row {worst.row:.2f}"
+
+
+def _events(motions: list[Motion]) -> list[Event]:
+    """The deepest moment of each violation, and the closest approach of each motion that has none."""
+    events = []
+    for motion in motions:
+        places = [(motion.moment(own.row, own.time), own.reason) for own in motion.violations]
+        if motion.closest is not None and motion.closest_time is not None:
+            places.append((motion.closest_time, f"closest to {motion.closest.constraint}"))
+        events += [Event(time, f"{time:.2f} s, {motion.name}: {words}") for time, words in places]
+    return sorted(events)
 
 
 def run(options: Namespace) -> int:
-    """Serve until Ctrl-C. The status is that of `handrail check`."""
+    """Serve until Ctrl-C. The status is 1 if anything is unsafe, other than what was only proposed."""
     paths: list[Path] = options.paths
-    if len(paths) > 32:
-        raise InputError(f"the view shows at most 32 trajectories, not {len(paths)}")
     short = len({path.name for path in paths}) == len(paths)
-    motions = {path.name if short else str(path): path for path in paths}
-    viewer = Viewer(Scene.load(options.scene), motions, options.host, options.port)
+    motions = {path.name if short and path.name else str(path): path for path in paths}
+    choice = {name: getattr(options, name) for name in ("episode", "signals", "channels", "units")}
+    viewer = Viewer(options.scene, motions, options.host, options.port, **choice)
     try:
-        for name, motion in viewer.motions.items():
-            print(f"{name}: {motion.report}")
+        for motion in viewer.motions:
+            print(verdict(motion))
         print(f"Open {viewer.url} in a browser. Ctrl-C stops.", flush=True)
         viewer.server.sleep_forever()
     except KeyboardInterrupt:
         pass
     finally:
         viewer.close()
-    return int(not all(motion.report.safe for motion in viewer.motions.values()))
+    return int(any(own.violations and not own.proposed for own in viewer.motions))

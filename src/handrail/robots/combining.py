@@ -38,6 +38,7 @@ def prefixed(description: Description, prefix: str) -> Description:
         couplings=tuple(couplings),
         robots=tuple(map(new, description.robots)),
         ambiguous={new(name): (new(body), new(site)) for name, (body, site) in description.ambiguous.items()},
+        sources=tuple(replace(own, prefix=prefix + own.prefix) for own in description.sources),
     )
 
 
@@ -67,4 +68,5 @@ def merged(parts: Sequence[Description]) -> Description:
         tuple(own for part in parts for own in part.couplings),
         tuple(first for part in parts for first in part.robots or [part.below(WORLD)[0].child]),
         {name: own for part in parts for name, own in part.ambiguous.items()},
+        tuple(own for part in parts for own in part.sources),
     )

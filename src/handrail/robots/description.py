@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from handrail.errors import InputError, unknown
 from handrail.geometry.hulls import Solid
+from handrail.robots.packages import Packages
 from handrail.rotations import about, from_rpy
 
 Array = NDArray[np.float64]
@@ -136,6 +139,15 @@ class Coupling:
 
 
 @dataclass(frozen=True, eq=False)
+class Source:
+    """The file of some links, for what only a view needs of it. A URDF is kept as it was expanded."""
+
+    path: Path
+    urdf: tuple[Element, Packages] | None = None
+    prefix: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Description:
     """One tree of links. It may hold several robots."""
 
@@ -154,6 +166,7 @@ class Description:
     """The first link of each robot, if there are several."""
     ambiguous: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The names that stand for two different frames, and a name for each of those."""
+    sources: tuple[Source, ...] = ()
 
     @cached_property
     def links(self) -> list[str]:

@@ -14,7 +14,7 @@ from handrail.errors import InputError, unknown
 from handrail.robots import slips
 from handrail.robots.combining import prefixed
 from handrail.robots.compound import expand
-from handrail.robots.description import HELD, WORLD, Array, Description, Joint, transform
+from handrail.robots.description import HELD, WORLD, Array, Description, Joint, Source, transform
 from handrail.robots.elements import MACRO, content, naming, parse
 from handrail.robots.limits import on_channels
 from handrail.robots.mjcf import read_mjcf
@@ -84,12 +84,13 @@ def read_robot(
     path, folder = Path(urdf or mjcf or ""), packages and Path(packages)
     with naming(path):
         if urdf:
-            description = read_urdf(read_xml(path, found := Packages(path, folder), args or {}), found, exempt)
+            root = read_xml(path, found := Packages(path, folder), args or {})
+            description = replace(read_urdf(root, found, exempt), sources=(Source(path, (root, found)),))
         elif args:
             raise InputError("args are for a xacro file")
         else:
             content(path)
-            description = read_mjcf(path)
+            description = replace(read_mjcf(path), sources=(Source(path.absolute()),))
         slips.refuse_oversized(description)
         description = on_channels(_limited(_mounted(description, pose, base), max_speed))
     if filters := Path(srdf) if srdf else srdf_beside(path):

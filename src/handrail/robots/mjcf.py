@@ -36,7 +36,7 @@ def read_mjcf(path: Path) -> Description:
     bodies = np.flatnonzero(np.isin(model.body_rootid, trees)).tolist()
     if np.isin(model.flex_vertbodyid, bodies).any():
         raise InputError("the robot has a flex, and only rigid links are supported")
-    names = [model.body(body).name or f"body {body}" for body in range(model.nbody)]
+    names = body_names(model)
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     collides[model.pair_geom1] = collides[model.pair_geom2] = True
     geoms = {}
@@ -48,7 +48,7 @@ def read_mjcf(path: Path) -> Description:
     description = Description(
         names[0],
         (*(joint for body in bodies for joint in _joints(model, body, names)), *sites),
-        {names[body]: tuple(_solid(model, geom) for geom in own) for body, own in geoms.items()},
+        {names[body]: tuple(solid_of(model, geom) for geom in own) for body, own in geoms.items()},
         frozenset(frozenset((names[a], names[b])) for a, b in _allowed_pairs(model, geoms, collides)),
         robots=tuple(names[tree] for tree in trees) if len(trees) > 1 else (),
         ambiguous=ambiguous,
@@ -57,6 +57,11 @@ def read_mjcf(path: Path) -> Description:
         listed = ", ".join(others[:MAX_NAMED]) + ", ..." * (len(others) > MAX_NAMED)
         description = replace(description, notes=(f"What {path.name} holds besides the robot is unchecked: {listed}.",))
     return coupled(description, model)
+
+
+def body_names(model: Any) -> list[str]:
+    """The name of each body's link."""
+    return [model.body(body).name or f"body {body}" for body in range(model.nbody)]
 
 
 def _allowed_pairs(model: Any, geoms: dict[int, list[int]], collides: Array) -> list[tuple[int, int]]:
@@ -86,7 +91,7 @@ def _sites(model: Any, bodies: list[int], names: list[str]) -> tuple[list[Joint]
     joints, ambiguous = [], {}
     for site in map(model.site, range(model.nsite)):
         if site.bodyid[0] in bodies and (name := site.name):
-            joint = Joint(f"site {name}", names[site.bodyid[0]], name, origin=_pose(site))
+            joint = Joint(f"site {name}", names[site.bodyid[0]], name, origin=pose_of(site))
             if name not in names or names.index(name) not in (0, *bodies):
                 joints.append(joint)
             elif joint.parent != name or not np.allclose(joint.origin, np.eye(4)):
@@ -95,7 +100,8 @@ def _sites(model: Any, bodies: list[int], names: list[str]) -> tuple[list[Joint]
     return joints, ambiguous
 
 
-def _pose(element: Any) -> Array:
+def pose_of(element: Any) -> Array:
+    """The 4x4 matrix of a body, a site or a geom in its parent."""
     matrix = transform(element.pos)
     matrix[:3, :3] = from_quaternion(np.roll(element.quat, -1))
     return matrix
@@ -103,7 +109,7 @@ def _pose(element: Any) -> Array:
 
 def _joints(model: Any, body: int, names: list[str]) -> list[Joint]:
     """The joints of one body, each leading to a link of its own, and then a fixed one that leads to the body."""
-    parent, origin, joints = names[model.body_parentid[body]], _pose(model.body(body)), []
+    parent, origin, joints = names[model.body_parentid[body]], pose_of(model.body(body)), []
     for index in np.flatnonzero(model.jnt_bodyid == body).tolist():
         name, kind, anchor = joint_name(model, index), kind_of("Joint", model.jnt_type[index]), model.jnt_pos[index]
         if kind == "free":  # its coordinates are the world's, whatever pose the body starts in
@@ -122,7 +128,8 @@ def _joints(model: Any, body: int, names: list[str]) -> list[Joint]:
     return [*joints, Joint(f"mount of {names[body]}", parent, names[body], origin=origin)]
 
 
-def _solid(model: Any, index: int) -> Solid:
+def solid_of(model: Any, index: int) -> Solid:
+    """A geom, in its body's frame."""
     geom = model.geom(index)
     match kind := kind_of("Geom", geom.type[0]):
         case "sphere":
@@ -136,4 +143,4 @@ def _solid(model: Any, index: int) -> Solid:
             own = Solid.hull(model.mesh_vert[first : first + count].astype(float))
         case _:
             raise InputError(f"{model.body(geom.bodyid[0]).name or 'a link'} cannot be a {kind}")
-    return own.placed(_pose(geom))
+    return own.placed(pose_of(geom))

@@ -69,10 +69,14 @@ def read_solid(part: Element, packages: Packages, subfolder: str) -> Solid:
     return solid.placed(read_origin(part))
 
 
+def read_scale(mesh: Element) -> Array:
+    """(3,): the scale of a `<mesh>`."""
+    return numbers(mesh, "scale", 1 if len(mesh.get("scale", "").split()) == 1 else 3, 1.0) * np.ones(3)
+
+
 def _mesh(shape: Element, packages: Packages, subfolder: str) -> Solid:
     file = packages.locate(text(shape, "filename"), subfolder)
-    scale = numbers(shape, "scale", 1 if len(shape.get("scale", "").split()) == 1 else 3, 1.0) * np.ones(3)
-    if not scale.all():
+    if not (scale := read_scale(shape)).all():
         raise InputError(f"the mesh {file.name} has a scale of 0")
     solid = read_hull(file).placed(np.diag([*scale, 1]))
     if math.isclose(abs(scale[0]), MILLIMETRE) and (size := np.ptp(solid.vertices, axis=0).max()) < SPECK:
