@@ -248,7 +248,7 @@ def _events(motions: list[Motion]) -> list[Event]:
     """The deepest moment of each violation, and the closest approach of each motion that has none."""
     events = []
     for motion in motions:
-        places = [(motion.moment(own.row, own.time), own.reason) for own in motion.violations]
+        places = [*zip(motion.moments[:, 1].tolist(), (own.reason for own in motion.violations), strict=True)]
         if motion.closest is not None and motion.closest_time is not None:
             places.append((motion.closest_time, f"closest to {motion.closest.constraint}"))
         events += [Event(time, f"{time:.2f} s, {motion.name}: {words}") for time, words in places]

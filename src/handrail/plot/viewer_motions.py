@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,8 @@ class Motion:
         """What was sent, if this is another signal of a log."""
         self.span = float(block.numbers[0]), float(block.numbers[-1])
         """The first and last row of its recording."""
-        self.path, self.checker = (
-            as_path(block.rows, block.times),
-            Checker.of(scene, block.channels, block.times is not None),
-        )
+        self.path, self.indices = as_path(block.rows, block.times), np.arange(float(len(block.rows)))
+        self.checker = Checker.of(scene, block.channels, block.times is not None)
         linkage = self.checker.binding.linkage
         self.robot = linkage.robot if linkage else None
         needed = self.robot.channels if self.robot else [own for own in AXES if own in block.channels]
@@ -96,18 +95,26 @@ class Motion:
         """When its closest approach is, on the view's clock."""
         if self.closest is None or self.closest.row is None:
             return None
-        return float(np.interp(self.closest.row, np.arange(len(self.clock)), self.clock))
+        return self.at(self.clock, self.closest.row)
+
+    @cached_property
+    def moments(self) -> Array:
+        """(violation, 3): when each starts, is deepest and ends, on the view's clock."""
+        if self.block.times is None:
+            own, places = self.block.numbers, [(one.start, one.row, one.end) for one in self.violations]
+            return np.interp(np.reshape(places, (-1, 3)), own, self.clock)
+        times = np.array([(one.start_time, one.time, one.end_time) for one in self.violations], float).reshape(-1, 3)
+        return times - (self.block.times[0] - self.clock[0])
 
     def index(self, time: float) -> float:
         """The place among its rows at a time. Between sparse measurements, it is that of the last one."""
-        index = float(np.interp(time, self.clock, np.arange(len(self.clock))))
+        index = float(np.interp(time, self.clock, self.indices))
         before, numbers = int(index + 1e-9), self.block.numbers
         return float(before) if numbers[min(before + 1, len(numbers) - 1)] - numbers[before] > 1 else index
 
-    def moment(self, row: float, time: float | None) -> float:
-        """On the view's clock, a place that is given by its row and by any time of its own."""
-        own, place = (self.block.numbers, row) if time is None else (self.path[:, -1], time)
-        return float(np.interp(place, own, self.clock))
+    def at(self, values: Array, index: float) -> float:
+        """One of its series (row,), such as its clock, at a place among its rows."""
+        return float(between(values[:, None], np.array([index]))[0, 0])
 
     def configurations(self, indices: Array) -> Array:
         """(len(indices), channel): a linkage's joints, or else x, y and z."""
@@ -117,9 +124,9 @@ class Motion:
     def faults(self, time: float) -> list[Interval]:
         """What is violated at a time."""
         found = list(self._search(between(self.path, np.array([self.index(time)])), np.zeros(0, bool), None))
-        for own in self.violations:  # rates, and what is too short for the clock to land in
-            during = self.moment(own.start, own.start_time) <= time <= self.moment(own.end, own.end_time)
-            if during and all(other.constraint != own.constraint for other in found):
+        for index in np.flatnonzero((self.moments[:, 0] <= time) & (time <= self.moments[:, 2])):
+            own = self.violations[index]
+            if all(other.constraint != own.constraint for other in found):  # as a rate, which no one pose violates
                 found.append(Interval(0, 0, 0, own.depth, 0, own.constraint, own.link, own.reason))
         return found
 
@@ -151,7 +158,7 @@ def synchronize(motions: Sequence[Motion], moving: bool) -> tuple[float, float]:
     """Put motions on one clock, and return its first and last second. Those with no times are spread over it."""
     timed = [(own, own.block.times) for own in motions if own.block.times is not None]
     for own, times in timed:
-        own.clock = times if moving or times[0] < DATE else times - times[0]
+        own.clock = times - (0.0 if moving or times[0] < DATE else times[0])
     first = min((float(own.clock[0]) for own, _ in timed), default=0.0)
     last = max((float(own.clock[-1]) for own, _ in timed), default=first)
     last = last if last > first else first + UNTIMED_SECONDS

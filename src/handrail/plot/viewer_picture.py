@@ -32,7 +32,7 @@ SIDES = np.array([[-1], [1]])
 NEAR = 0.02
 """A closest approach is shown within this share of the clock from its time."""
 SAME = 0.004
-"""Two robots are in one pose if their links are within this share of the view's size."""
+"""Two links are in one pose if they are within this share of the view's size."""
 
 
 class Picture:
@@ -79,34 +79,27 @@ class Picture:
         self.scenery.show(self.stage, time)
         for moment, node in self._approaches:
             node.visible = abs(time - moment) <= NEAR * (self.clock[1] - self.clock[0])
-        lines = []
-        for motion, actor in zip(self.motions, self.actors, strict=True):
-            index, slack = motion.index(time), 1e-9 * max(abs(time), 1.0)
-            state = (
-                "not begun" if time < motion.clock[0] - slack else "ended" if time > motion.clock[-1] + slack else ""
-            )
-            faults = [] if state else motion.faults(time)
-            unknown = bool(state) and self.moving  # an obstacle may pass through where it last was
-            actor.root.visible = bool(faults) or not (unknown or self._is_needless(motion, time))
-            actor.show(
-                motion.configurations(np.array([index]))[0], {link for own in faults for link in self._links(own)}
-            )
-            row = float(np.interp(index, np.arange(len(motion.clock)), motion.block.numbers))
-            words = [own.reason + f", by {own.link}" * bool(own.link) for own in faults] or [state or "clear"]
-            lines.append(f"{motion.name}, row {row:.2f}: " + "; ".join(filter(None, [*words, motion.calls.at(row)])))
-        return lines
+        poses = [
+            body.poses(own.configurations(np.array([own.index(time)]))[0])
+            for own, body in zip(self.motions, self.bodies, strict=True)
+        ]
+        return [self._show(index, time, poses) for index in range(len(self.motions))]
 
-    def _is_needless(self, motion: Motion, time: float) -> bool:
-        """Whether what was sent is shown, and this other signal of its log is in the same pose or was not measured."""
-        if motion.sent is None or not self.groups[self.motions.index(motion.sent)].visible:
-            return False
-        if abs(np.interp(motion.index(time), np.arange(len(motion.clock)), motion.clock) - time) > 1e-6:
-            return True
-        own, sent = (
-            self.bodies[self.motions.index(one)].poses(one.configurations(np.array([one.index(time)]))[0])
-            for one in (motion, motion.sent)
-        )
-        return np.abs((own - sent) * [1, 1, 1, 1 / self.stage.size]).max() < SAME
+    def _show(self, number: int, time: float, poses: list[Array]) -> str:
+        """Beside what a log sent, its other signals are drawn only where they are known, and differ from that."""
+        motion, actor = self.motions[number], self.actors[number]
+        index, slack = motion.index(time), 1e-9 * max(abs(time), 1.0)
+        state = "not begun" if time < motion.clock[0] - slack else "ended" if time > motion.clock[-1] + slack else ""
+        faults, hidden = [] if state else motion.faults(time), np.zeros(len(poses[number]), bool)
+        if motion.sent is not None and self.groups[sent := self.motions.index(motion.sent)].visible:
+            hidden |= abs(motion.at(motion.clock, index) - time) > slack
+            if poses[sent].shape == poses[number].shape:
+                hidden |= np.abs((poses[number] - poses[sent]) / [1, 1, 1, self.stage.size]).max((1, 2)) < SAME
+        hidden |= bool(state) and self.moving  # an obstacle may pass through where it last was
+        actor.show(poses[number], {link for own in faults for link in self._links(own)}, hidden.tolist())
+        row = motion.at(motion.block.numbers, index)
+        words = [own.reason + f", by {own.link}" * bool(own.link) for own in faults] or [state or "clear"]
+        return f"{motion.name}, row {row:.2f}: " + "; ".join(filter(None, [*words, motion.calls.at(row)]))
 
     def show_hulls(self, checked: bool) -> None:
         """Draw what is checked of the robots in place of their own meshes, or not."""
@@ -192,13 +185,13 @@ class Picture:
         stage, actors = self.stage, []
         if not self.motions:
             actors.append(Actor(stage, None, self.idle, COLORS[0], 1.0, True))
-            actors[-1].show(self._resting())
+            actors[-1].show(self.idle.poses(self._resting()))
             self.keys.append(("robot", actors[-1].color))
         for name, (joints, point) in self._ends.items():
             if joints is not None:
                 point = self.idle.tips(joints[None])[0, 0]
                 if self.motions or name == "goal":
-                    Actor(stage, None, self.idle, ENDS[name], GHOST / 3, False).show(joints)
+                    Actor(stage, None, self.idle, ENDS[name], GHOST / 3, False).show(self.idle.poses(joints))
             if point is not None:
                 stage.balls(None, np.array([[*point, END_RADIUS * stage.size]]), ENDS[name])
                 stage.caption(None, name, point + END_RADIUS * stage.size * SIDES)

@@ -92,30 +92,29 @@ class Actor:
     """One drawn robot. With `detailed`, it has its file's own meshes as well as its hulls."""
 
     def __init__(self, stage: Stage, parent: Any, body: Body, color: Color, opacity: float, detailed: bool) -> None:
-        self.stage, self.body, self.color, self.root = stage, body, color, stage.group(parent)
+        self.stage, self.links, self.color, self.opacity = stage, body.links, color, opacity
         hulls = body.hulls if body.robot else {DISC: body.ball(SMALLEST_DISC * stage.size)}
-        visuals = body.visuals if detailed else {}
-        self._nodes = [
-            [stage.body(self.root, own[link], color, opacity) for own in (hulls, visuals) if link in own]
-            for link in body.links
+        layers, self._frames = (hulls, body.visuals if detailed else {}), [stage.group(parent) for _ in body.links]
+        self._meshes = [
+            [stage.body(frame, own[link], color, opacity) for own in layers if link in own]
+            for link, frame in zip(body.links, self._frames, strict=True)
         ]
-        self.opacity = opacity
         self._marked: Collection[str] = ()
         self.show_hulls(False)
 
     def show_hulls(self, checked: bool) -> None:
         """Draw what is checked in place of the file's meshes, or not."""
-        for nodes in (own for own in self._nodes if len(own) > 1):
-            nodes[0].visible, nodes[1].visible = checked, not checked
+        for meshes in (own for own in self._meshes if len(own) > 1):
+            meshes[0].visible, meshes[1].visible = checked, not checked
 
-    def show(self, configuration: Array, marked: Collection[str] = ()) -> None:
-        """Pose it, with the `marked` links in the colour of a fault."""
-        for link, nodes, pose in zip(self.body.links, self._nodes, self.body.poses(configuration), strict=True):
-            for node in nodes:
-                self.stage.place(node, pose)
-                if (link in marked) != (link in self._marked):
-                    node.color = FAULT if link in marked else self.color
-                    node.opacity = None if link in marked or self.opacity == 1 else self.opacity
+    def show(self, poses: Array, marked: Collection[str] = (), hidden: Sequence[bool] = ()) -> None:
+        """Put its links at `poses` (link, 4, 4). `marked` ones have the colour of a fault, and are never `hidden`."""
+        for index, (link, frame) in enumerate(zip(self.links, self._frames, strict=True)):
+            self.stage.place(frame, poses[index])
+            frame.visible = link in marked or not (hidden and hidden[index])
+            for mesh in self._meshes[index] if (link in marked) != (link in self._marked) else ():
+                mesh.color = FAULT if link in marked else self.color
+                mesh.opacity = None if link in marked or self.opacity == 1 else self.opacity
         self._marked = marked
 
 

@@ -132,5 +132,6 @@ def _entry(name: str, whole: Constraint, some: list[Piece], drawn: Figure) -> st
     for words, links in (("only for", whole.links or [whole.link]), ("may be touched by", whole.allow)):
         facts += [f"{words} {', '.join(links)}"] if links and links[0] else []
     facts += [f"{MAX_BALLS:,} or fewer of its {len(drawn.balls):,} balls are drawn"] * (len(drawn.balls) > MAX_BALLS)
+    facts += ["the margin is not drawn"] * bool(whole.margin and drawn.meshes and not drawn.margins)
     facts += ["nothing of it is in view"] * bool(some and not drawn)
     return name + f" ({'; '.join(facts)})" * bool(facts)

@@ -92,10 +92,10 @@ def figure(own: list[Piece], box: Array, detail: int) -> Figure:
             if form is None:
                 points = _boundary(piece, box, margin)
                 drawn.balls = np.vstack([drawn.balls, np.column_stack([points, np.zeros(len(points))])])
+            elif isinstance(form, Elements) and form.interior == GRID:
+                meshes += _walls(piece, form, box, margin)
             elif isinstance(form, Elements):
-                meshes.append(
-                    _walls(piece, form, box, margin) if form.interior == GRID else _shell(piece, form, margin)
-                )
+                meshes.append(_shell(piece, form, margin))
             elif form.kind == PLANE:
                 meshes += _forbidden_side(piece, form, box, margin)
             else:
@@ -137,13 +137,14 @@ def _forbidden_side(piece: Piece, form: Convex, box: Array, margin: float) -> li
     return [hull(points)] if len(points) else []
 
 
-def _walls(piece: Piece, form: Elements, box: Array, margin: float) -> Mesh:
+def _walls(piece: Piece, form: Elements, box: Array, margin: float) -> list[Mesh]:
     """A block for each run of a map's blocked cells, with a rim of them for what lies outside it."""
     changes = np.diff(np.pad(np.pad(form.cells, 1, constant_values=True), ((0, 0), (1, 1))).view(np.int8), axis=1)
     low, high = np.argwhere(changes > 0) - 1, np.argwhere(changes < 0) - [0, 1]
     if len(low) > MAX_WALLS:
         quads = _extruded(piece, form.items[:, :2].reshape(-1, 3), box)
-        return Mesh(quads, (4 * np.arange(len(form.items))[:, None, None] + [[0, 1, 2], [1, 3, 2]]).reshape(-1, 3))
+        faces = 4 * np.arange(len(form.items))[:, None, None] + [[0, 1, 2], [1, 3, 2]]
+        return [] if margin else [Mesh(quads, faces.reshape(-1, 3))]
     square = CORNERS[::2] * [1, 1, 0]
     outline = grown(square, 0.5 * bool(margin), directions(2, COARSE))
     model, sides = hull(_extruded(piece, outline, CORNERS[[0, -1]])), np.stack([low, high], 1)
@@ -152,7 +153,7 @@ def _walls(piece: Piece, form: Elements, box: Array, margin: float) -> Mesh:
     heights = np.where(np.isin(range(3), piece.axes), 0.0, np.where(model.vertices < 0, *box))
     vertices = piece.embedded(cells @ form.pose[:2] + form.pose[3]) + heights
     faces = model.faces + len(own) * np.arange(len(low))[:, None, None]
-    return Mesh(vertices.reshape(-1, 3), faces.reshape(-1, 3))
+    return [Mesh(vertices.reshape(-1, 3), faces.reshape(-1, 3))]
 
 
 def _shell(piece: Piece, form: Elements, margin: float) -> Mesh:

@@ -51,7 +51,7 @@ class Stage:
         return self.scene.add_frame(self._name(parent), show_axes=False)
 
     def place(self, node: Any, pose: Array) -> None:
-        """Give a `body` the pose (4, 4)."""
+        """Give a `group` the pose (4, 4)."""
         node.position = self.local(pose[:3, 3])
         node.wxyz = np.roll(Rotation.from_matrix(pose[:3, :3]).as_quat(), 1)
 
@@ -64,7 +64,7 @@ class Stage:
         )
 
     def body(self, parent: Any, mesh: Mesh, color: Color, opacity: float = 1.0) -> Any:
-        """A mesh in a frame of its own, to `place`."""
+        """A mesh in the frame of a `group` that is to be placed."""
         return self.mesh(parent, Mesh(mesh.vertices + self.origin, mesh.faces), color, opacity)
 
     def balls(self, parent: Any, balls: Array, color: Color, opacity: float = 1.0, side: str = "front") -> None:

@@ -89,7 +89,7 @@ class _Run:
         count, proposed = np.arange(1, len(rows) + 1), rows
         if PROPOSED in self.parts:
             own = self.proposed[: len(rows)]
-            proposed = np.vstack([np.where(np.isnan(own), rows[: len(own)], own), rows[len(own) :]])
+            proposed = np.vstack([np.where(np.isfinite(own), own, rows[: len(own)]), rows[len(own) :]])
         self._put(rows, proposed, self.row + count, self.time + step * count)
         self.row, self.time, self.command = self.row + len(rows), self.time + step * len(rows), rows[-1]
         self.proposed, self.actions = self.proposed[len(rows) :], self.actions[len(rows) :]
