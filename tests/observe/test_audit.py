@@ -14,7 +14,7 @@ from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from handrail import Ball, SafetyFilter, Scene, audit, check
+from handrail import Ball, Dynamics, Limit, SafetyFilter, Scene, audit, check
 from handrail.auditing.audit import Audit
 from handrail.auditing.profile import MAX_BINS
 from handrail.cli import main
@@ -104,7 +104,7 @@ def test_a_data_set_that_lacks_names_or_files_says_so(capsys):
     assert status == 2 and "set: file-002.parquet is not a whole Parquet file" in error
 
 
-def bag(kind, messages):
+def bag(kind, messages, epoch=1_700_000_000):
     """From a topic, seconds, and then a text, a point, or the joints' names and positions."""
     store, path = (
         get_typestore(Stores.ROS1_NOETIC if kind == "bag" else Stores.ROS2_HUMBLE),
@@ -115,9 +115,7 @@ def bag(kind, messages):
     types, connections = {name.rpartition("/")[2]: own for name, own in store.types.items()}, {}
     with writer:
         for count, (topic, seconds, *content) in enumerate(messages):
-            stamp = store.types["builtin_interfaces/msg/Time"](
-                *divmod(1_700_000_000 * 10**9 + round(seconds * 1e9), 10**9)
-            )
+            stamp = store.types["builtin_interfaces/msg/Time"](*divmod(epoch * 10**9 + round(seconds * 1e9), 10**9))
             header = types["Header"](*[0] * (kind == "bag"), stamp, "")
             if len(content) == 1:
                 message = types["String"](*content)
@@ -128,7 +126,7 @@ def bag(kind, messages):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
             serialize = store.serialize_ros1 if kind == "bag" else store.serialize_cdr
-            writer.write(connections[topic], 10**18 + count, serialize(message, message.__msgtype__))
+            writer.write(connections[topic], 10**18 + count * 10**8, serialize(message, message.__msgtype__))
     return next(path.glob("*.mcap")) if kind == "mcap" else path
 
 
@@ -154,6 +152,13 @@ def test_a_clock_that_goes_back_starts_an_episode(capsys):
     messages = [("/where", seconds, x, 0.0, 0.0) for seconds, x in ((5, -2.0), (6, -1.5), (1, 2.0), (2, 0.0))]
     (found,) = run(capsys, scene({"type": "ball", "center": [0, 0], "radius": 1}), bag("db3", messages))[1]
     assert (found["episode"], found["start_time"], found["end"]) == pytest.approx((1, 0.5, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize(("step", "seconds"), [(2, 1.5), (0, 0.075)])
+def test_stamps_may_start_at_zero_or_stay_there(capsys, step, seconds):
+    path = bag("db3", [("/where", step * row, x, 0.0, 0.0) for row, x in enumerate((-4.0, 0.0, 0.0))], epoch=0)
+    (found,) = run(capsys, scene({"type": "ball", "center": [0, 0], "radius": 1}), path)[1]
+    assert (found["episode"], found["start_time"]) == pytest.approx((0, seconds), abs=1e-3)
 
 
 def test_a_bag_with_no_joint_topic_names_those_that_it_has(capsys):
@@ -184,6 +189,23 @@ def test_a_log_has_what_was_proposed_sent_and_measured(capsys, rows):
     }
     assert "was not closed" in notes and ("no measured values" in notes) == (rows > 1)
     assert main(["summary", "run.log"]) == 0 and " cup" in capsys.readouterr().out
+
+
+def test_a_log_of_actions_that_are_not_positions_is_audited_by_its_states():
+    class Cart(Dynamics):
+        states, actions, dt = ("x",), ("push",), 0.1
+
+        def rollout(self, state, actions):
+            return state[:, None] + self.dt * actions.cumsum(1)
+
+        def idle(self, actions):
+            return 0 * actions
+
+    guard = SafetyFilter(Scene([Limit("x", max=9)]), dynamics=Cart(), log="run.log")
+    for step in range(10):
+        guard([1.0], [0.1 * step])
+    found = audit(Scene([Limit("x", max=0.65, name="far"), Limit("push", max=0.5, name="hard")]), "run.log")
+    assert [(own.constraint, own.start, own.end) for own in found] == [("hard", 0, 9), ("far", pytest.approx(6.5), 9)]
 
 
 def test_an_obstacle_that_passes_a_waiting_robot_is_in_its_log():

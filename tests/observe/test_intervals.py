@@ -95,6 +95,21 @@ def test_rates_are_violated_over_the_steps_that_they_span(tmp_path, monkeypatch)
     ]
 
 
+@pytest.mark.parametrize("excess", [-1e-9, 1e-9])
+def test_one_row_of_a_long_path_decides_a_limit_and_a_speed(tmp_path, excess):
+    random = np.random.default_rng(0)
+    path = np.column_stack([random.normal(size=(500, 2)), random.uniform(0.1, 1, 500).cumsum()])
+    speeds = np.linalg.norm(np.diff(path[:, :2], axis=0), axis=1) / np.diff(path[:, 2])
+    across = np.abs(np.diff(path[:, 1]) / np.diff(path[:, 2]))
+    for constraint, row in (
+        (handrail.Limit("x", min=path[:, 0].min() + excess), path[:, 0].argmin()),
+        (Speed(speeds.max() - excess), speeds.argmax() + 0.5),
+        (Speed(across.max() - excess, on=["y"]), across.argmax() + 0.5),
+    ):
+        found = audit(Scene([constraint, Ball([99, 0], 1, velocity=[1, 0])]), saved(tmp_path, "xyt", path))
+        assert [own.row for own in found] == [row] * (excess > 0)
+
+
 def test_what_cannot_be_proved_is_listed(tmp_path):
     path = saved(tmp_path, "xyz", [[0, 0, 0], [1, 0, 0], [np.nan, 0, 0], [3, 0, 0], [4, 0, 0], [5, 0, 0]])
     broken, ball = audit(Scene([Ball([4, 0, 0], 0.5)]), path)

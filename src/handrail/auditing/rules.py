@@ -7,17 +7,21 @@ import numpy as np
 from handrail.arrays import Array
 from handrail.auditing.intervals import Interval, described, runs
 from handrail.auditing.isolation import Isolation
+from handrail.checking import Checker
+from handrail.geometry.clearance import ROUNDING
 from handrail.geometry.margins import ENTRY, entry_margins
-from handrail.geometry.tables import NONE, Settings
+from handrail.geometry.tables import LINK_SPEED, NONE, Settings
 
 AT_ONCE = 64
 """The most rules whose margins are held in memory together."""
+MANY_ROWS = 64
+"""A shorter path is quicker to prove row by row."""
 
 
 def rule_intervals(isolation: Isolation, path: Array) -> Iterator[Interval]:
     """Those of a finite `path` (row, channel + 1). Intervals of one constraint may overlap."""
     checker = isolation.rules
-    if not len(checker.rules) or checker.prove(path, Settings()).passed:
+    if not len(checker.rules) or _hold(checker, path):
         return
     for done in range(0, len(checker.rules), AT_ONCE):
         rules = checker.rules[done : done + AT_ONCE]
@@ -35,6 +39,20 @@ def rule_intervals(isolation: Isolation, path: Array) -> Iterator[Interval]:
                 yield Interval(owner, start, end, depth, row, source.name, source.part.link, reason)
                 if not order and len((whole := isolation.alone(owner)).binding.world.pairs):
                     yield described(whole, owner, path, start, end)  # a box's corner is further than its faces
+
+
+def _hold(checker: Checker, path: Array) -> bool:
+    """Whether all rules are proved. Those on values or speeds are first tried on one box that holds every row's."""
+    rules, columns = checker.rules, np.ascontiguousarray(path.T)
+    left = np.ones(len(rules), bool)
+    for order in range(2 if len(path) > MANY_ROWS else 0):
+        if (own := (rules["order"] == order) & (rules["kind"] != LINK_SPEED)).any():
+            values = np.diff(columns) / np.diff(columns[-1]) if order else columns
+            low, high = values.min(1), values.max(1)
+            box, widths = np.zeros((2, order + 1, len(columns)))  # a speed is a step from 0 that takes a second
+            box[-1], widths[-1] = (low + high) / 2, (high - low) / 2 + ROUNDING * np.maximum(-low, high)
+            left &= ~(own & Checker(checker.binding, rules[own]).prove(box, Settings(), widths).passed)
+    return not left.any() or Checker(checker.binding, rules[left]).prove(path, Settings()).passed
 
 
 def _crossing(values: Array, row: int, way: int) -> float:

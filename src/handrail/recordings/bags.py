@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ PLACES = {
 """The types of message that place a robot with no joints, and where each has its x, y and z."""
 BLOCK_MESSAGES = 2**13
 PEEKED = 256
-"""So many of a topic's messages are read to see which joints it has."""
+"""So many of a topic's messages are read to see which joints it has, and whether they are stamped."""
 MAX_LISTED = 40
 
 
@@ -58,9 +58,11 @@ class Bag(Recording):
         with readers.AnyReader([self.path], default_typestore=types.get_typestore(types.Stores.LATEST)) as bag:
             signals = self._signals(bag)
             connections = [own for own in bag.connections if own.topic in signals]
+            unstamped = {own.name for topic, own in signals.items() if not all(_publishers(bag, topic).values())}
             total = max(sum(own.msgcount for own in connections), 1)
-            for count, (topic, names, values, stamp) in enumerate(_messages(bag, connections)):
+            for count, (topic, names, values, stamp, recorded) in enumerate(_messages(bag, connections)):
                 signal, self.done = signals[topic], count / total
+                stamp = recorded if signal.name in unstamped else stamp
                 if signal.origin is not None and signal.series.restarts(names, (stamp - signal.origin) / 1e9):
                     yield from self._flush(signal, True)
                     vars(signal).update(vars(_Signal(signal.name, episode=signal.episode + 1)))
@@ -94,7 +96,8 @@ class Bag(Recording):
             raise InputError(f"any of {', '.join(topics)} may be the robot: give --signals")
         if robot is None or self.channels:
             return {topic: _Signal(topic) for topic in topics}
-        known, named = joints_by_name(robot), {topic: _names(bag, topic) for topic in topics}
+        known = joints_by_name(robot)
+        named = {topic: dict.fromkeys(chain.from_iterable(_publishers(bag, topic))) for topic in topics}
         joints = {topic: [known[stem(name)].name for name in named[topic] if stem(name) in known] for topic in topics}
         whole = [topic for topic, own in joints.items() if set(robot.over(own).channels) <= set(own)]
         if not (partial := [topic for topic in topics if joints[topic] and topic not in whole]) and not whole:
@@ -105,13 +108,17 @@ class Bag(Recording):
         return {own: _Signal(own) for own in whole} or dict.fromkeys(partial, _Signal("+".join(partial)))
 
 
-def _names(bag: Any, topic: str) -> list[str]:
+def _publishers(bag: Any, topic: str) -> dict[tuple[str, ...], bool]:
+    """The names in each kind of a topic's first messages, and whether any of that kind has a stamp."""
+    found: dict[tuple[str, ...], bool] = {}
     with closing(_messages(bag, [own for own in bag.connections if own.topic == topic])) as messages:
-        return list(dict.fromkeys(name for _, names, _, _ in islice(messages, PEEKED) for name in names))
+        for _, names, _, stamp, _ in islice(messages, PEEKED):
+            found[names] = found.get(names, False) or stamp != 0
+    return found
 
 
 def _messages(bag: Any, connections: Sequence[Any]) -> Any:
-    """The topic, names, positions and stamp in nanoseconds of each message that has positions."""
+    """Of each message with positions: its topic, names and positions, and its stamp and recording in nanoseconds."""
     for connection, recorded, content in bag.messages(connections):
         kind, message = connection.msgtype, bag.deserialize(content, connection.msgtype)
         if kind == JOINT_STATE:
@@ -125,4 +132,4 @@ def _messages(bag: Any, connections: Sequence[Any]) -> Any:
             raise InputError(f"a message of {connection.topic} has {len(values)} positions for {len(names)} names")
         if len(values):
             stamp = message.header.stamp
-            yield connection.topic, tuple(names), values, stamp.sec * 10**9 + stamp.nanosec or recorded
+            yield connection.topic, tuple(names), values, stamp.sec * 10**9 + stamp.nanosec, recorded

@@ -56,7 +56,8 @@ class TrajectoryFile(Recording):
         parts = trajectories.read_blocks(self.path, [*wanted, TIME])
         try:
             return chain([next(parts)], parts)
-        except InputError:
+        except InputError as error:
             if self.timed or not self.path.is_file():
                 raise
+            self.notes.append(f"Its times are left out: {error}.")
         return trajectories.read_blocks(self.path, wanted)
