@@ -6,6 +6,7 @@ sample next. So no violation is missed, however short it is.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from handrail.checking.verdict import Verdict
 from handrail.geometry.margins import ENTRY, entry_margins
 from handrail.geometry.tables import EXACT, NONE, VERDICT, Settings
 
-STRIDE = 64
+STRIDE = 32
 """The rows between the first samples."""
 PRECISION = 2.0**-12
 """The ends of an interval are found to within this many rows."""
@@ -60,7 +61,6 @@ class IntervalSearch:
 
     def __init__(self, checker: Checker, owner: int, path: Array) -> None:
         self.checker, self.owner, self.path = checker, owner, path
-        self.travel = np.zeros(0)
         self.rows, self.values = np.zeros(0), np.zeros(0)
         """The samples, in order, and their clearances. Those that are not violated may be given as 0."""
         world = checker.binding.world
@@ -69,7 +69,8 @@ class IntervalSearch:
 
     def __iter__(self) -> Iterator[Interval]:
         last, proved, doubts = len(self.path) - 1, set[tuple[float, float]](), 0
-        self._add(np.append(np.arange(0.0, last, STRIDE), last))
+        rows = np.append(np.arange(0.0, last, STRIDE), last)
+        self._add(rows, self._sample(rows))
         while True:
             self._refine()
             seeds = []
@@ -86,38 +87,51 @@ class IntervalSearch:
                     seeds.append(np.interp(verdict.worst[1], np.arange(len(rows)), rows))
             if not seeds:
                 break
-            self._add(np.array(seeds), DOUBT)
+            self._add(np.array(seeds), np.minimum(self._sample(np.array(seeds)), DOUBT))
         for first, final in runs(~(self.values >= 0)):  # from the sample before to the sample after
             start, end = self.rows[[max(first - 1, 0), min(final + 1, len(self.rows) - 1)]].tolist()
             yield described(self.checker, self.owner, self.path, start, end)
 
-    def _add(self, rows: Array, most: float = 0.0) -> None:
-        """Sample at `rows`, in the place of any samples that are there."""
+    @cached_property
+    def travel(self) -> Array:
+        """(row, 1): the clearance changes no more than this does."""
+        return travel(self.checker.binding, self.path)[:, None]
+
+    def _sample(self, rows: Array) -> Array:
         points = between(self.path, rows)
         values = entry_margins(self._world, self.checker.rules, self._entry, points[None, :, :-1], points[:, -1])[0]
-        values = np.minimum(values[0, :, 0], most)
+        values = values[0, :, 0]
         for custom in self.checker.binding.customs:
             distances = custom.part.evaluate("distance", custom.points(points))[0]
             values = np.minimum(values, (distances - custom.padding()).min(-1))
+        return values
+
+    def _add(self, rows: Array, values: Array) -> None:
+        """Put samples in the place of any that are at the same rows."""
         self.rows, kept = np.unique(np.append(rows, self.rows), return_index=True)
         self.values = np.append(values, self.values)[kept]
 
     def _refine(self) -> None:
         """Bisect until each end of a violation is bracketed, and no clear stretch can hide within one."""
-        while (violated := ~(self.values >= 0)).any():
-            if not len(self.travel):
-                self.travel = travel(self.checker.binding, self.path)
-            before, after = self.rows[:-1], self.rows[1:]
-            moved = np.diff(np.interp(self.rows, np.arange(len(self.path)), self.travel))
-            spans = np.floor(before) + 1 < after  # a whole row lies between them
-            wide = spans | ((after - before > FINEST) & (moved > RESOLUTION))
-            inside = violated[:-1] & violated[1:] & wide & (self.values[:-1] + self.values[1:] + moved > 0)
-            split = inside | ((violated[:-1] != violated[1:]) & (after - before > PRECISION))
-            if not split.any():
-                return
-            middles = (before + after) / 2
-            whole = np.clip(np.round(middles), np.floor(before) + 1, np.ceil(after) - 1)
-            self._add(np.where(spans, whole, middles)[split])
+        if (self.values >= 0).all():
+            return
+        ends, values = (np.array([own[:-1], own[1:]]) for own in (self.rows, self.values))
+        found = []
+        while (split := self._is_open(ends, values)).any():
+            (before, after), (first, last) = ends[:, split], values[:, split]
+            middles, low, high = (before + after) / 2, np.floor(before) + 1, np.ceil(after) - 1
+            middles = np.where(low <= high, np.clip(np.round(middles), low, high), middles)
+            found.append((middles, own := self._sample(middles)))
+            ends, values = np.hstack([(before, middles), (middles, after)]), np.hstack([(first, own), (own, last)])
+        if found:
+            self._add(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _is_open(self, ends: Array, values: Array) -> Array:
+        """Whether each stretch needs another sample, given the rows and the clearances (2, stretch) at its ends."""
+        (before, after), (first, last) = ends, ~(values >= 0)
+        moved = between(self.travel, after)[:, 0] - between(self.travel, before)[:, 0]
+        wide = (np.floor(before) + 1 < after) | ((after - before > FINEST) & (moved > RESOLUTION))
+        return np.where(first & last, wide & (values.sum(0) + moved > 0), (first | last) & (after - before > PRECISION))
 
 
 def described(checker: Checker, owner: int, path: Array, start: float, end: float) -> Interval:
