@@ -12,7 +12,7 @@ import pytest
 import trimesh
 from scipy.spatial import cKDTree
 
-from handrail import Ball, Cloud, Disc, Function, InputError, Robot, SafetyFilter, Scene, Speed, Trajectory
+from handrail import Ball, Cloud, Disc, Function, InputError, Limit, Robot, SafetyFilter, Scene, Speed, Trajectory
 from handrail.plot.viewer import Viewer
 from handrail.plot.viewer_meshes import FINE
 from handrail.plot.viewer_robots import Body
@@ -80,6 +80,12 @@ def test_the_closest_approach_joins_the_robot_to_the_obstacle(serve):
     on_robot, on_cloud = viewer.picture.approach(0)
     assert np.linalg.norm(on_cloud - [0.9, 0, 0.3]) == pytest.approx(0.05)
     assert np.linalg.norm(on_cloud - on_robot) == pytest.approx(viewer.motions[0].closest.clearance, abs=1e-3)
+
+
+def test_a_motion_is_drawn_along_axes_that_no_constraint_reads(serve, tmp_path):
+    (tmp_path / "run.csv").write_text("z,y,x\n0,2,3\n0.5,4,5\n")
+    (motion,) = serve(Scene([Limit("z", max=1)]), {"run": tmp_path / "run.csv"}).motions
+    assert motion.configurations(np.array([0.5])).tolist() == [[4, 3, 0.25]]
 
 
 def test_a_log_says_what_the_guard_did_at_each_time(serve, tmp_path):

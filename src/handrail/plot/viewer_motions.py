@@ -24,6 +24,7 @@ from handrail.logs.reader import Log, is_log
 from handrail.recordings import open_recording
 from handrail.recordings.block import Block
 from handrail.recordings.logs import PROPOSED, SENT, SIGNALS
+from handrail.robots.robot import Robot
 from handrail.scene import Scene
 
 MAX_ROWS = 2**22
@@ -170,6 +171,7 @@ def synchronize(motions: Sequence[Motion], moving: bool) -> tuple[float, float]:
 def _episode(scene: Scene, path: Path, choice: Choice) -> tuple[list[Block], list[str]]:
     signals = choice.signals or (SIGNALS if is_log(path) else None)
     recording = open_recording(scene, path, signals, choice.channels, choice.units)
+    recording.extra += () if isinstance(scene.body, Robot) else AXES[:2]
     wanted, seen, count, parts = choice.episode, set[int](), 0, dict[str, list[Block]]()
     for block in recording:
         seen.add(block.episode)

@@ -52,7 +52,7 @@ class TrajectoryFile(Recording):
 
     def _parts(self) -> Iterator[trajectories.Block]:
         """A time that cannot be read is a fault only if the scene needs it."""
-        wanted = [*known_names(self.scene), *EPISODES]
+        wanted = list(dict.fromkeys([*known_names(self.scene), *self.extra, *EPISODES]))
         parts = trajectories.read_blocks(self.path, [*wanted, TIME])
         try:
             return chain([next(parts)], parts)

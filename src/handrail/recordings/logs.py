@@ -45,7 +45,7 @@ class LogRecording(Recording):
                 values, numbers, times = map(np.concatenate, zip(*parts, strict=True))
                 if signal not in run.namings:
                     names = [*(episode.states or ()), *episode.channels][: values.shape[1]]
-                    run.namings[signal] = Naming(self.scene, names, SI)
+                    run.namings[signal] = Naming(self.scene, names, SI, self.extra)
                 naming, clock = run.namings[signal], times if episode.timed else None
                 own = naming.channels, naming(values), numbers, clock, episode.dt, episode.member
                 yield Block(episode.number, signal, *own)

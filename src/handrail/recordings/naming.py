@@ -28,16 +28,17 @@ class Naming:
 
     Args:
         units: one of `UNITS`. By default, readings if the columns are named as such.
+        extra: channels to keep too, if they are there.
 
     Raises:
         InputError: if no channel is among them, a joint is missing, or the units could be either.
     """
 
-    def __init__(self, scene: Scene, names: Sequence[str], units: str | None) -> None:
+    def __init__(self, scene: Scene, names: Sequence[str], units: str | None, extra: Sequence[str] = ()) -> None:
         if units not in (None, *UNITS):
             raise unknown("units", units, UNITS)
         self.robot = robot = scene.body if isinstance(scene.body, Robot) else None
-        joints, wanted = joints_by_name(robot) if robot else {}, wanted_by(scene, False)
+        joints, wanted = joints_by_name(robot) if robot else {}, [*wanted_by(scene, False), *extra]
         self._columns = [i for i, name in enumerate(names) if stem(name) in joints and not name.endswith(VELOCITY)]
         readings = [names[column] for column in self._columns]
         found = [joints[stem(name)].name for name in readings]

@@ -24,6 +24,7 @@ class Recording(ABC):
     Attributes:
         done: the share that has been read.
         notes: what it leaves out.
+        extra: channels to read too, though no constraint does.
 
     Raises:
         InputError: with its path, at the block that holds the fault.
@@ -37,7 +38,7 @@ class Recording(ABC):
         self.channels = None if channels is None else validate.names("channels", channels)
         self.timed = TIME in wanted_by(scene)
         """Whether the scene has a use for the time."""
-        self.done, self.notes = 0.0, list[str]()
+        self.done, self.notes, self.extra = 0.0, list[str](), list[str]()
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
@@ -50,7 +51,7 @@ class Recording(ABC):
         """For columns with these `names`, or the user's, which are in these `units` unless the user says otherwise."""
         if self.channels is not None and len(self.channels) != len(names):
             raise InputError(f"it has {len(names)} columns, for the channels {', '.join(self.channels)}")
-        return Naming(self.scene, self.channels or names, self.units or units)
+        return Naming(self.scene, self.channels or names, self.units or units, self.extra)
 
     def chosen(self, choices: Sequence[str], default: Sequence[str]) -> Sequence[str]:
         """The signals to read."""
