@@ -250,7 +250,7 @@ class PositionSearch:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
     def _route(self, offered: Array) -> Route:
-        """The path to follow for a candidate. A look-ahead is corrected with the actions, so that they set out in time."""
+        """The path to follow for a candidate. A look-ahead is corrected too, so that the actions set out in time."""
         shape, rows, fixed, finite = (
             self.problem.unpaced,
             self.request.rows,
@@ -284,7 +284,8 @@ class PositionSearch:
         if route.size < np.inf:
             if len(offered) > rows and (actions == wanted).all() and (own := self._untouched(offered[:rows])).passed:
                 return route.size, own
-            if fixed is None and (found := self._along(actions, SLOWER if self.tracker else SLOWER[:1], True)):
+            shares = SLOWER if self.tracker and len(offered) > 1 else SLOWER[:1]
+            if fixed is None and (found := self._along(actions, shares, True)):
                 return route.size, found
         found = self._corrector(None if fixed is None else fixed[:rows])(actions, route.stalled)
         found = found if fixed is not None else self._crept(actions if route.size < np.inf else wanted, found)

@@ -52,11 +52,12 @@ class TrajectoryFile(Recording):
 
     def _parts(self) -> Iterator[trajectories.Block]:
         """A time that cannot be read is a fault only if the scene needs it."""
-        wanted = [*known_names(self.scene), *EPISODES]
+        wanted = list(dict.fromkeys([*known_names(self.scene), *self.extra, *EPISODES]))
         parts = trajectories.read_blocks(self.path, [*wanted, TIME])
         try:
             return chain([next(parts)], parts)
-        except InputError:
+        except InputError as error:
             if self.timed or not self.path.is_file():
                 raise
+            self.notes.append(f"Its times are left out: {error}.")
         return trajectories.read_blocks(self.path, wanted)
