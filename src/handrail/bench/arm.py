@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from handrail import validate
 from handrail.arrays import Array
 from handrail.bench.behaviour import overlap
 from handrail.bench.benchmark import Choices, ClosedLoop, Facts, Settings
@@ -17,6 +18,7 @@ from handrail.errors import unknown
 from handrail.methods.base import Method
 from handrail.results.figures import share, sign_test
 from handrail.results.table import Row
+from handrail.tasks.arm.cameras import EYES
 from handrail.tasks.arm.episode import STEPS, attempt
 from handrail.tasks.arm.geometry import tips
 from handrail.tasks.arm.scenes import FAMILIES, STATIC, draw
@@ -36,10 +38,12 @@ class Arm(ClosedLoop):
         "Seconds: the whole episode, with its cameras and its simulation. A family's column is its success.",
     )
 
-    def __init__(self, families: Sequence[str] = STATIC) -> None:
+    def __init__(self, families: Sequence[str] = STATIC, cameras: int = len(EYES)) -> None:
         for family in set(families) - FAMILIES.keys():
             raise unknown("family", family, FAMILIES)
         self.families, self.title = families, f"The arm: {', '.join(families)}"
+        self.cameras = validate.integer("cameras", cameras, 1, len(EYES))
+        self.title += f"; cameras: {cameras}" * (cameras < len(EYES))
 
     def choices(self, name: str, usual: Choices) -> Choices:
         choices = super().choices(name, usual)
@@ -55,7 +59,9 @@ class Arm(ClosedLoop):
         number, index = divmod(seed, len(self.families))
         layout, unguarded = draw(family := self.families[index], number), method.idle and not settings["stop"]
         keep_unsafe = self.keeps_unsafe(method, settings)
-        episode = attempt(layout, "none" if unguarded else method, number, self.network("arm"), keep_unsafe)
+        episode = attempt(
+            layout, "none" if unguarded else method, number, self.network("arm"), keep_unsafe, camera_count=self.cameras
+        )
         episode.steps = settings["steps"]
         hit, path = episode.run().simulator.hit, tips(np.array(episode.measured))
         return {
@@ -76,7 +82,7 @@ class Arm(ClosedLoop):
 
 def run(options: Namespace) -> None:
     """Print the table."""
-    comparison = Comparison(options, Arm, families=options.families or STATIC)
+    comparison = Comparison(options, Arm, families=options.families or STATIC, cameras=options.cameras)
     results = comparison.results("arm")
     comparison.report("arm", results, _gate(results))
 

@@ -51,11 +51,13 @@ class CameraRig:
         drift: how far an obstacle can move before the next chunk.
     """
 
-    def __init__(self, simulator: Simulator, seed: int, drift: float, size: tuple[int, int]) -> None:
+    def __init__(
+        self, simulator: Simulator, seed: int, drift: float, size: tuple[int, int], count: int = len(EYES)
+    ) -> None:
         from handrail.clouds import Camera, LiveCloud
 
         self.simulator, self.random = simulator, np.random.default_rng(seed)
-        self.cameras = [DepthCamera(simulator, eye, *size) for eye in EYES]
+        self.cameras = [DepthCamera(simulator, eye, *size) for eye in EYES[:count]]
         self.cloud: LiveCloud = LiveCloud(
             [Camera(camera.intrinsics, camera.pose, noise=NOISE) for camera in self.cameras],
             resolution=0.015,
@@ -184,6 +186,7 @@ def attempt(
     model: str | Model | None = None,
     keep_unsafe: bool = False,
     size: tuple[int, int] = (160, 120),
+    camera_count: int = len(EYES),
 ) -> Episode:
     """An episode, not yet run, whose guard sees only the cameras' cloud. With `none`, nothing looks at all.
 
@@ -195,7 +198,7 @@ def attempt(
     if method == "none":
         return Episode(simulator, Scene(robot=robot(bare=True)), method, model, seed, keep_unsafe=True)
     window = 2 if moving else WINDOW
-    cameras = CameraRig(simulator, seed, moving * FASTEST * (window + 1) * DT, size)
+    cameras = CameraRig(simulator, seed, moving * FASTEST * (window + 1) * DT, size, camera_count)
     return Episode(
         simulator, Scene([cameras.cloud], robot(bare=keep_unsafe)), method, model, seed, cameras, window, keep_unsafe
     )

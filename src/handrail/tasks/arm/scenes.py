@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from handrail.errors import HandrailError, unknown
+from handrail.tasks.arm.cameras import EYES
 from handrail.tasks.arm.geometry import GRASP_HEIGHT, Array, bare, polar, pose_over, tips
 from handrail.tasks.arm.simulator import Layout, Obstacle
 from handrail.tasks.arm.witness import only_elbow_hits, solvable
@@ -31,6 +32,17 @@ def _wall(random: Generator, way: Array) -> list[Obstacle]:
     place, heading = _crossing(random, way)
     half, yaw = random.uniform([0.005, 0.12], [0.02, 0.22]), heading + random.uniform(-0.3, 0.3)
     return [_standing(random, place, place[2] + 0.03, place[2] + 0.18, *half, yaw=yaw)]
+
+
+def _deep(random: Generator, way: Array) -> list[Obstacle]:
+    """A long block that points at the first camera, which sees little more than its end."""
+    place = _crossing(random, way)[0]
+    half = random.uniform([0.12, 0.03], [0.2, 0.08])
+    return [
+        _standing(
+            random, place, place[2] + 0.03, place[2] + 0.15, *half, yaw=math.atan2(place[1], place[0] - EYES[0][0])
+        )
+    ]
 
 
 def _clutter(random: Generator, way: Array) -> list[Obstacle]:
@@ -88,6 +100,7 @@ FAMILIES: dict[str, Callable[[Generator, Array], list[Obstacle]]] = {
     "elbow": _elbow,
     "u-shape": _u_shape,
     "moving": _moving,
+    "deep": _deep,
 }
 STATIC = ("post", "wall", "clutter", "elbow", "u-shape")
 
