@@ -76,3 +76,12 @@ def test_a_jump_in_one_row_is_not_handed_to_a_robot_even_with_no_dt(tracking, tm
     result = guard([0, 0, 0, 0, 2.5, 0], np.zeros(6))
     assert result.report.outcome != "passed"
     assert np.abs(result.actions).max() <= 0.5
+
+
+def test_a_robot_that_executes_a_little_of_each_long_chunk_is_not_stuck():
+    guard, sent = SafetyFilter(Scene([Ball([1.0, 0], 0.2)]), XY, 0.05, "exact"), np.zeros(2)
+    for call in range(12):
+        result = guard(towards(sent, [2, 0], 0.03, 60), sent, executed=4 * bool(call))
+        sent = result.actions[3]
+        assert result.report.outcome in ("passed", "corrected")
+    assert sent[0] > 1.2

@@ -353,7 +353,7 @@ class PositionSearch:
             fields["deviation"] = self._deviation(commands, index)
             start, end, wanted = (row[plant.places] for row in (self.last, commands[rows - 1], offered[-1]))
             asked = min(float(np.linalg.norm(wanted - start)), rows * self.tops[0])
-            progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
+            progress = (state.progress or Progress()).after(start, end, asked, rows * plant.dt, state.unsent * plant.dt)
             if progress.stuck and not state.fault:
                 obstacle = obstacle_of(self.passing, offered) or fields.get("constraint")
                 fields.update(outcome="stuck", cause=f"stuck on {obstacle}: {cause}")

@@ -292,8 +292,8 @@ class RolloutPlant(Plant):
                 (own.rollout.states[: rows + 1, places] for own in (trial, first)),
             )
             fields["deviation"] = float(np.linalg.norm(reached - wanted, axis=1).max())
-            progress = (state.progress or Progress(start)).after(
-                start, reached[-1], float(np.linalg.norm(wanted[-1] - start)), rows * self.dt
+            progress = (state.progress or Progress()).after(
+                start, reached[-1], float(np.linalg.norm(wanted[-1] - start)), rows * self.dt, state.unsent * self.dt
             )
             if progress.stuck and not self.dynamics.coast:
                 fields.update(outcome="stuck", cause=f"stuck on {cause.get('constraint')}: {fields['cause']}")

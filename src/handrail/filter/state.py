@@ -56,19 +56,26 @@ class Decision(NamedTuple):
 class Progress:
     """How far the robot has got since the filter began to intervene, beside how far it was asked to go."""
 
-    anchor: Array
+    anchor: Array | None = None
+    """Where the count began, or None if that is at the next call's start."""
     asked: float = 0.0
     seconds: float = 0.0
     stalled: bool = False
     stuck: bool = False
+    pace: float = 0.0
+    """The distance a second that the last call asked for."""
 
-    def after(self, start: Array, end: Array, asked: float, seconds: float) -> "Progress":
-        """The same once the robot goes from `start` to `end`, where it was asked to cover the distance `asked`."""
-        stalled = float(np.linalg.norm(end - start)) < STALLED_SHARE * asked
-        asked, seconds = self.asked + asked, self.seconds + seconds
+    def after(self, start: Array, end: Array, asked: float, seconds: float, dropped: float) -> "Progress":
+        """The same once the robot goes from `start` to `end`, where it was asked to cover the distance `asked`.
+
+        The last `dropped` seconds of the call before were never sent.
+        """
+        stalled, pace = float(np.linalg.norm(end - start)) < STALLED_SHARE * asked, asked / seconds
+        anchor, dropped = start if self.anchor is None else self.anchor, min(dropped, self.seconds)
+        asked, seconds = self.asked - self.pace * dropped + asked, self.seconds - dropped + seconds
         if seconds < STUCK_TIME * (1 - 1e-9):
-            return Progress(self.anchor, asked, seconds, stalled, self.stuck and stalled)
-        return Progress(end, stalled=stalled, stuck=float(np.linalg.norm(end - self.anchor)) < STUCK_SHARE * asked)
+            return Progress(anchor, asked, seconds, stalled, self.stuck and stalled, pace)
+        return Progress(stalled=stalled, stuck=float(np.linalg.norm(end - anchor)) < STUCK_SHARE * asked)
 
 
 @dataclass

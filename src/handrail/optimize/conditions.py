@@ -27,6 +27,8 @@ HARD, SOFT = 1e-7, 2e-4
 STIFF = 1e-4
 """A channel that moves under this share as readily as others, such as a gripper's, moves only for a margin on such
 channels alone. That aims at no clearance."""
+WEAKEST = 0.03
+"""A link that moves under this share as readily as the hand aims at no more clearance than it has."""
 RINGING = -1
 """In a `Sensitivity`, the model that stands for an overshoot within one step."""
 
@@ -227,7 +229,9 @@ def _add_contacts(
             own = direct_row(conditions, layout, path, contact.row, 0, gradient)
         if own >= 0:
             aim = target * min(_sum_along(conditions, own, gradient), 1.0) if sensitivity.ticks_per_row else target
-            if stiff:
+            weak = contact.pair >= 0 and not stiff and not len(layout.stencil) and steepness < WEAKEST**2
+            steepness = WEAKEST**2 if weak else steepness
+            if stiff or weak:
                 aim = contact.value if contact.value >= 0 else STIFF * target
             conditions.table[own].bound = apply_row(conditions, own, flat) + aim - contact.value
             conditions.table[own].softness = (SOFT if sensitivity.ticks_per_row else HARD) * steepness / (3 * length)
