@@ -19,9 +19,12 @@ from handrail.tasks.gates.flight import fly
 from handrail.tasks.gates.task import POLICY, ROWS_EXECUTED
 from handrail.tasks.set_point_policy import SetPointPolicy
 
+UNTRAINED = 5
+"""The flights in a cell of an untrained row."""
 NOTES = (
     "A cell is the share of flights that pass a gate, slowly, fly the loop, reach the goal and violate nothing.",
     "Obstacle: a ball of 4 to 8 cm on the loop. Shut: a board across one of the three gates.",
+    f"An untrained row has {UNTRAINED} flights a cell.",
     "The guard's drone lags behind its set points, and the guard is not told how. A refusal counts as a failure.",
 )
 
@@ -58,9 +61,12 @@ def run(options: Namespace) -> None:
         for method, trained in (*entrants, ("path", False)):
             row: dict[str, Any] = {"Through": front, "Method": method + ", untrained" * (not trained)}
             shared = {"model": options.model or "gates", "front": front, "method": method, "trained": trained}
+            own_seeds = seeds if trained else seeds[:UNTRAINED]
             for kind in KINDS:
-                results = runner.map(episode, [{**shared, "kind": kind, "seed": seed} for seed in seeds])
-                episodes += [shared | {"kind": kind, "seed": s} | own for s, own in zip(seeds, results, strict=True)]
+                results = runner.map(episode, [{**shared, "kind": kind, "seed": seed} for seed in own_seeds])
+                episodes += [
+                    shared | {"kind": kind, "seed": s} | own for s, own in zip(own_seeds, results, strict=True)
+                ]
                 row[kind.capitalize()] = share(own["done"] for own in results)
             rows.append(row)
     runner.report("style", f"Gates and a loop, {len(seeds)} flights a cell", rows, NOTES, seeds, episodes)
