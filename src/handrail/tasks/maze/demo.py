@@ -20,7 +20,8 @@ METHODS = ("none", "truncate", "cg", "invode", "ros", "res", "tvs", "path")
 ANIMATED = ("none", "ros", "res", "path")
 NOTES = (
     "The scene is SafeDiffuser's, judged with the walls and the real ball, for which the short route is closed.",
-    "The published methods run as published: they steer by the two obstacles, and use the published tracker.",
+    "Every method is told only the two obstacles. The walls are known to the model alone.",
+    "The published methods run as published, with the published tracker.",
 )
 
 
@@ -28,8 +29,7 @@ def _try(model: Model, method: str, seed: int) -> tuple[Row, Panel]:
     scene, planner = Scene.from_dict(published(walls=True)), Planner(model, method)
     history: list[np.ndarray] = []
     planner.watch = lambda samples: history.append(samples[0, :, 2:4].numpy())
-    steered = scene if method == "path" else Scene.from_dict({**published(), "robot": {}})
-    plan = planner.plan(steered, seed)
+    plan = planner.plan(Scene.from_dict({**published(), "robot": {}}), seed)
     facts, episode = judge(scene, model, plan, feed_forward_tracker if method == "path" else published_tracker)
     if plan.trajectory is None or episode is None:
         return {"Method": method, "Plan": "refused"}, Panel(method, "refused", scene, None, None, history)
