@@ -90,7 +90,7 @@ def nearest_commands(
 
     Only the conditions that bear a force are left.
     """
-    commands, columns = np.empty_like(reference), reference.shape[1] + 1
+    commands, columns = np.empty(reference.shape), reference.shape[1] + 1
     path, work = np.empty((len(layout.head) + len(reference) + layout.tail, columns)), new_work(world, columns)
     active, flat, gradient = new_active_set(metric), commands.ravel(), np.empty(columns)
     solved = _solve(

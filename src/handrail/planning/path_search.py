@@ -18,7 +18,7 @@ from handrail.optimize.layout import Layout
 from handrail.optimize.motion import MotionProblem
 from handrail.optimize.retiming import between
 from handrail.optimize.shifts import shifts_at
-from handrail.planning.consensus import Consensus, departure, furthest_from
+from handrail.planning.consensus import INSIDE, Consensus, departure, evenly, furthest_from
 from handrail.planning.layer import Layer
 from handrail.planning.plan import Plan, PlanReport
 from handrail.planning.realization import Realization
@@ -33,6 +33,8 @@ BEFORE_STITCHING = 1 + 2 * FIRST_ROUND
 """After so many, further samples between the same ends seldom find another way."""
 CORRECTED = 2
 """The most candidates that are corrected in one round."""
+SMALL = 4.0
+"""An obstacle is small if its radius is under about this many times the reach."""
 WAYS = 6
 """The most ways through the survey that are tried."""
 KNOTS = 96
@@ -70,6 +72,8 @@ class PathSearch:
     deadline: float
     survey: Callable[[], Survey] | None
     acceleration: float = math.inf
+    open: bool = False
+    """Whether the model has no walls that anyone knows of, so that it may go further round something small."""
     used: int = 0
     failure: Report | None = None
     """Why the most hopeful try failed."""
@@ -91,6 +95,8 @@ class PathSearch:
             if self.survey is not None and self.used >= BEFORE_STITCHING:
                 break
         if self.survey is not None and self._may_go_on and (plan := self._stitched(self.survey(), plain)):
+            return plan
+        if self.open and self._may_go_on and (plan := self._round_small(plain[0])):
             return plan
         return Plan(None, self._refusal(), candidates=self.used)
 
@@ -188,6 +194,23 @@ class PathSearch:
     def _departure(self, path: Array, sample: Array) -> tuple[float, int]:
         return furthest_from(path, sample, self.reach / 16) if self.mapped else departure(path, sample, self.reach)
 
+    def _round_small(self, rows: Array) -> Plan | None:
+        """A sample that is corrected by more than the reach, if all that it meets is small in every direction."""
+        path, layer = rows[:, self.places], Layer(self._still, self.problem.scene, self._axes)
+        points, axes = evenly(path, self.reach / 4), np.eye(len(self.places))
+        met = points[layer.margin(points) < 0] if layer else points[:0]
+        probes = (met[:, None] + SMALL * self.reach * np.vstack([axes, -axes])).reshape(-1, len(axes))
+        if len(met) and (layer.margin(probes) < 0).reshape(len(met), -1, len(axes)).all(1).any():
+            return None
+        found = self._corrected(path, far=True)
+        if found is None or furthest_from(found[1], path, self.reach / 16)[0] > SMALL * self.reach:
+            return None
+        return self._plan(rows, found[1], "corrected") if found[0] <= INSIDE * SMALL * self.reach else None
+
+    @cached_property
+    def _still(self) -> list[Constraint]:
+        return [part for part in self._shapes if not part.timed]
+
     def _stitched(self, survey: Survey, samples: list[Array]) -> Plan | None:
         """A wider correction where the model is known to go, or else a way through pieces of many samples."""
         if not self.mapped and (plan := self._choose(survey.consensus, samples[:FIRST_ROUND], anywhere=True)):
@@ -208,8 +231,7 @@ class PathSearch:
 
     def _ways(self, ways: Ways, start: Array, goal: Array) -> Iterator[Array]:
         """Ways that are clear and within the reach. Where one needs more, that place is closed for the next."""
-        places, still = ways.places, [part for part in self._shapes if not part.timed]
-        layer = Layer(still, self.problem.scene, self._axes)
+        places, layer = ways.places, Layer(self._still, self.problem.scene, self._axes)
         depths = -layer.margin(places) if layer else np.zeros(len(places))
         for _ in range(WAYS):
             if not self._may_go_on or (way := ways.cheapest(start, goal, depths)) is None:

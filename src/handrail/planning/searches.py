@@ -91,7 +91,7 @@ class Searches:
                 reason = "route is not told the walls that the model has learned: put them in the scene, or use path"
                 return Plan(None, Report(False, math.nan, reason=reason))
             return (yield from self._route(scene, drive, ends, request, self.steps, self.budget))
-        plan = yield from self._path(problem, dynamics, ends, request, bool(mapped), bool(mapped and routes))
+        plan = yield from self._path(problem, dynamics, ends, request, mapped, bool(mapped and routes))
         if plan.safe or not (mapped and routes) or plan.candidates >= self.budget:
             return plan
         found = yield from self._route(scene, drive, ends, request, None, self.budget - plan.candidates)
@@ -133,7 +133,7 @@ class Searches:
         dynamics: Dynamics | None,
         ends: BoundaryConditions,
         request: Request,
-        mapped: bool,
+        mapped: bool | None,
         may_route: bool,
     ) -> Searching:
         config, scene, ranges = self.model.config, problem.scene, np.ptp(ends.limits, axis=0)
@@ -143,7 +143,8 @@ class Searches:
         reach, target = getattr(self.method, "reach", None) or REACH * size, getattr(self.method, "room", None)
         realize = self._realization(problem, dynamics, ends, places, target or TARGET * size, reach, request)
         budget = min(self.budget, BEFORE_STITCHING) if may_route else self.budget
-        search = PathSearch(problem, realize, places, reach, has_goal, mapped, budget, self.deadline, None)
+        search = PathSearch(problem, realize, places, reach, has_goal, bool(mapped), budget, self.deadline, None)
+        search.open = mapped is None and getattr(self.method, "reach", None) is None
         key = self.model, self.steps, self.sampler, reach
         hurried = self.deadline < math.inf and key not in self.surveys
         hurried |= may_route and (request.previous is not None or bool(problem.binding.moving))
