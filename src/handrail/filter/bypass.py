@@ -68,13 +68,14 @@ def seek_bypass(
     extension = EXTENSION * speed / length if len(actions) == 1 or steps[-1] > speed / 2 else 0.0
     stretch = 1 + (extension if problem.checker.binding.linkage is None else min(extension, LINK_EXTENSION / size))
     standoff = problem.attempt(start[None]).verdict.least[0]  # the allowance has kept it this far away
-    target = max(target, 1.1 * standoff) if standoff < WIDEST * stretch * size / 2 else target
+    least, target = target, max(target, 1.1 * standoff) if standoff < WIDEST * stretch * size / 2 else target
     rows = start + np.linspace(0, stretch, SAMPLES + 1)[1:, None] * chord
     blocked = blocked_stretches(problem, rows, shifts.mix, target, intrinsic=False)
     if not blocked or blocked[0].end == SAMPLES - 1:
         return none
     free = np.broadcast_to(movable, rows.shape)
-    shift = Detours(problem, rows, free, shifts.mix, blocked[0], target).least_shift()
+    sought = (Detours(problem, rows, free, shifts.mix, blocked[0], own).least_shift() for own in (target, least))
+    shift = next((own for own in sought if own is not None), None)  # links may never be as far apart as the standoff
     if shift is None or (width := float(np.linalg.norm(shift @ shifts.units))) > WIDEST * stretch * size:
         return none
     return Bypass(shift / width, chord / size, now + 1.0 + PATIENCE * width * length / size / speed, tries + 1)

@@ -308,14 +308,15 @@ class PositionSearch:
 
     def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
         """What was `found` or, if that stalls in a gap too narrow for the reserve, a slower pass on the allowance."""
-        units, start = self._shifts.units, self.last[None]
+        units, start, whole = self._shifts.units, self.last[None], actions
+        (actions,) = self.problem.paced(whole, gently=True) if np.isfinite(whole).all() else (whole,)
         asked = longest(actions[-1:], start, units)
         gained = (
             0.0
             if found is None
             else 1 - longest(found.commands[[len(actions) - 1]], actions[-1:], units) / (asked or 1)
         )
-        if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(actions).passed:
+        if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(whole).passed:
             return found
         return self._along(actions, (share for share in CREEP if share > gained), False) or found
 
