@@ -173,7 +173,7 @@ def test_a_policy_in_degrees_is_converted_and_matched_by_name(file):
 def test_a_policy_and_its_robot_share_one_state(file):
     robot = guarded(file, LEFT)
     policy, steered, overruled = line_policy(robot.guard.scene), 0, 0
-    for _ in range(20):
+    for _ in range(25):
         chunk = policy(torch.randn(1, 24, 6).double(), ahead(robot, RIGHT))[0].numpy()
         steered += policy.guard.report.outcome != "passed"
         for row in chunk[:8]:  # the policy's guard is never told that only some rows are sent
