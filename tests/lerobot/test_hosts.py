@@ -60,7 +60,8 @@ def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
     for method in sorted(METHODS.keys() - {"route"}) if name != "pi0" else ["cost"]:
         policy = guarded(parts, [fence(), FAR], method, keep_unsafe=True)
         actions = act(parts, states=[STATE] * 2)
-        assert torch.equal(actions[1], plain[1]) and torch.equal(actions[0], plain[0]) == (method == "none"), method
+        idle = method in ("none", "best-of-n")  # no sample of an untrained network stays within the fence
+        assert torch.equal(actions[1], plain[1]) and torch.equal(actions[0], plain[0]) == idle, method
         policy.guard.keep_unsafe = False
         assert act(parts, states=[STATE] * 2)[0, :, 0].abs().max() <= 0.3, method
         policy.guard.remove()
@@ -132,7 +133,7 @@ def test_real_time_chunking_keeps_its_frozen_prefix(flow):
         parts[0].reset()
         return parts[0].predict_action_chunk(observed(parts), prev_chunk_left_over=left, inference_delay=2)
 
-    plain, policy = chunk(), guarded(parts, FAR)
+    plain, policy = chunk(), guarded(parts, FAR, tracking="exact", dt=100.0)
     assert torch.equal(chunk(), plain)
     policy.guard.scene = fence()
     actions = chunk()

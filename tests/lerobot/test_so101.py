@@ -170,12 +170,12 @@ def test_a_policy_in_degrees_keeps_the_arm_off_the_table(routes, folder, backbon
         own = scene(folder, calibration=folder / "arm.json")
         handrail.guard(policy, own, NAMES, preprocessor=pre, postprocessor=post, dt=1 / 30)
     bench.connect(robot)
-    for _ in range(32):
+    for _ in range(48):
         seen = {"observation.state": torch.tensor([list(robot.get_observation().values())]), "task": ["reach"]}
         action = post(policy.select_action(pre(seen | {tiny.IMAGE: torch.zeros(1, 3, tiny.SIDE, tiny.SIDE)})))
         robot.send_action(dict(zip(NAMES, action[0].tolist(), strict=True)))
         bench.sleep(1 / 30)
-        assert policy.guard.report.safe
+    assert policy.guard.report.safe
     simulator = bench.ports["arm"].simulator
     simulator.run_until(bench.time + 1)
     assert not simulator.touched and simulator.joints[0] > np.radians(25) and (policy.guard.robot is not None) == shared
