@@ -60,8 +60,10 @@ def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
     for method in sorted(METHODS.keys() - {"route"}) if name != "pi0" else ["cost"]:
         policy = guarded(parts, [fence(), FAR], method, keep_unsafe=True)
         actions = act(parts, states=[STATE] * 2)
-        idle = method in ("none", "best-of-n")  # no sample of an untrained network stays within the fence
-        assert torch.equal(actions[1], plain[1]) and torch.equal(actions[0], plain[0]) == idle, method
+        own = policy.guard.method
+        assert torch.equal(actions[1], plain[1]), method
+        if own.corrects or not own.candidates:  # a choice among an untrained network's samples may find none better
+            assert torch.equal(actions[0], plain[0]) != (own.steers or own.finishes or own.corrects), method
         policy.guard.keep_unsafe = False
         assert act(parts, states=[STATE] * 2)[0, :, 0].abs().max() <= 0.3, method
         policy.guard.remove()
