@@ -40,6 +40,8 @@ REACH, TARGET = 0.04, 0.0016
 """How far from the samples a plan may go, and the clearance that it aims at, as shares of the model's range."""
 FOLLOWING = 0.4
 """A drive's limits may take it this share of the reach from a path."""
+STITCHED_EFFORT = 0.95
+"""The share of a drive's acceleration with which joined pieces are timed."""
 BY_ROUTE = "The model's samples gave no plan, so the classical planner route was asked."
 
 
@@ -151,7 +153,7 @@ class Searches:
         if has_goal and places == ends.columns and not hurried:
             search.survey = lambda: self._survey(key, ends.limits[:, places], reach)
         if isinstance(realize, Driven):
-            search.acceleration = 0.6 * realize.drive.acceleration
+            search.acceleration = STITCHED_EFFORT * realize.drive.acceleration
         steps, known, pinned = self.steps or self.usual_steps(self.model, self.method), ends.known(), self.model.pinned
 
         def draw(more: More) -> Draw:

@@ -23,6 +23,8 @@ REGION, RARITY = 1.5, 1.5
 """An end's chance falls with this power of the traffic within so many times the reach."""
 WANDER = 0.3
 """Ends are scattered by this share of the reach."""
+BRISK = 0.97
+"""The quantile of the model's speeds at which pieces are followed."""
 LONG = 0.8
 """The quantile of the samples' lengths that counts as long."""
 
@@ -50,7 +52,7 @@ class Survey:
             if done < ROUNDS - 1:
                 pairs = self._pairs([*chain(*(rounds[1:] or rounds))], spread, random).clip(low, high)
         self.consensus = Consensus([*chain(*rounds[1:])], reach)
-        self.speed = max(float(np.quantile(steps, 0.85)) / dt, 1e-9)
+        self.speed = max(float(np.quantile(steps, BRISK)) / dt, 1e-9)
         """A brisk speed of the model's."""
 
     def _trimmed(self, path: Array, reaches: float) -> Array:
