@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from handrail.space import Space
     from handrail.trajectory import Trajectory
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load at first use, so that the command line starts without torch.
 _HOMES = {
