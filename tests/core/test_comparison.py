@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-import torch
 
 import handrail
 from handrail.bench.avoiding import Avoiding, tuning_scene
@@ -89,19 +88,11 @@ def test_published_figures_keep_their_spreads():
     assert (row["Score"].value, row["Score"].published, row["Score"].spread) == (1, 1.598, 0.174)
 
 
-def test_d3il_s_tuning_scenes_leave_a_way_and_its_arm_follows_steps_as_it_does_set_points(shared):
+def test_d3il_s_tuning_scenes_leave_a_way(shared):
     bench = Avoiding(str(shared / "problems/avoiding"))
     for seed in range(3):
         scene = tuning_scene(bench.pillars, bench.tips, seed)
         assert 2 <= sum(handrail.check(scene, tip).safe for tip in bench.tips) <= len(bench.tips) / 4
-    rows = bench.demonstrations[0]
-    state, steps = (
-        torch.from_numpy(bench.arm.state(rows[:21])),
-        torch.from_numpy(np.diff(rows[None, 20:37, :2], axis=1)),
-    )
-    predicted = bench.arm.rollout(state, steps)[0].numpy()
-    np.testing.assert_allclose(predicted[:, 2:4], rows[21:37, :2], atol=1e-6)
-    assert np.abs(predicted[:4, :2] - rows[21:25, 2:]).max() < 0.003
 
 
 def test_d3il_is_judged_in_its_own_simulator(shared):

@@ -3,12 +3,11 @@
 import json
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
 
 from handrail.arrays import Array
 from handrail.bench.behaviour import overlap
@@ -67,15 +66,15 @@ class Avoiding(ClosedLoop):
     @cached_property
     def arm(self) -> LinearArm:
         """The model of how the tip follows its set point."""
-        return _SteppedArm(self.demonstrations)
+        return LinearArm(self.demonstrations)
 
     def episode(self, method: Method, settings: Settings, seed: int) -> Facts:
         name = "tuning" if is_for_tuning(seed) else list(self.scenes)[seed % len(self.scenes)]
         scene = tuning_scene(self.pillars, self.tips, seed) if is_for_tuning(seed) else self.scenes[name]
         guarded = method if settings["stop"] or not method.idle else None
-        front = partial(_Modelled, self.arm) if settings["dynamics"] else SetPointPolicy
-        keep_unsafe = self.keeps_unsafe(method, settings)
-        episode = play(front(self.network("avoiding"), scene, guarded, ROWS, seed, keep_unsafe=keep_unsafe))
+        dynamics, keep_unsafe = self.arm if settings["dynamics"] else None, self.keeps_unsafe(method, settings)
+        model = self.network("avoiding")
+        episode = play(_Holding(model, scene, guarded, ROWS, seed, keep_unsafe=keep_unsafe, dynamics=dynamics))
         tip = np.array(episode.rows)[:, 2:]
         violated = not check(scene, tip, CHANNELS).safe
         return {
@@ -92,27 +91,8 @@ class Avoiding(ClosedLoop):
         return {"Pillar touched": share(facts["pillar"] for facts in results), **scenes}
 
 
-class _SteppedArm(LinearArm):
-    """The same model, for actions that are steps of the set point, as the policy's are."""
-
-    actions = ("dx", "dy")
-
-    def __init__(self, episodes: list[Array]) -> None:
-        self._absolute = LinearArm(episodes)
-
-    def rollout(self, state: Tensor, actions: Tensor) -> Tensor:
-        return self._absolute.rollout(state, state[2:4] + actions.cumsum(1))
-
-    def uncertainty(self, steps: int) -> Tensor:
-        return self._absolute.uncertainty(steps)
-
-
-class _Modelled(SetPointPolicy):
-    """The policy behind a guard that rolls its steps out. Where that finds nothing safe, the set point is held."""
-
-    def __init__(self, arm: LinearArm, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self.guard.actions, self.guard.channels, self.guard.dynamics = "absolute", arm.actions, arm
+class _Holding(SetPointPolicy):
+    """Where a guard with dynamics finds not even a safe stop, the set point is held and the episode goes on."""
 
     def __call__(self, set_point: Array, measured: Array) -> Array:
         try:
