@@ -4,12 +4,11 @@ import inspect
 import diffusers
 import pytest
 import torch
-from guard.toys import KINDS, LINE, ROWS, START, XY, ball, denoise, far, gap, make, noise, output, wall
+from guard.toys import GUARDING, KINDS, LINE, ROWS, START, XY, ball, denoise, far, gap, make, noise, output, wall
 
 import handrail
-from handrail.methods import METHODS
 
-STEERING = [name for name in METHODS if not handrail.get_method(name).needs_denoiser]
+STEERING = [name for name in GUARDING if not handrail.get_method(name).needs_denoiser]
 
 
 @pytest.mark.parametrize("kind", KINDS, ids="-".join)
@@ -113,7 +112,7 @@ def test_the_verdict_is_on_the_rounded_sample(dtype):
         assert 0 <= report.clearance <= gap(path, start=START) + 1e-9
 
 
-@pytest.mark.parametrize("name", ["DPMSolverMultistepScheduler", "EulerDiscreteScheduler", "PNDMScheduler"])
+@pytest.mark.parametrize("name", ["HeunDiscreteScheduler", "PNDMScheduler"])
 def test_another_scheduler_is_refused_by_name(name):
     with pytest.raises(handrail.InputError, match=name):
         handrail.guard(getattr(diffusers, name)(), ball(), XY)
@@ -143,3 +142,16 @@ def test_another_scheduler_is_refused_by_name(name):
 def test_mistakes_name_their_cause(options, cause):
     with pytest.raises(handrail.InputError, match=cause):
         denoise(handrail.guard(make("ddim", "sample"), **{"scene": ball(), "channels": XY} | options))
+
+
+@pytest.mark.parametrize(("columns", "normalizer"), [(2, handrail.Normalizer([1.0, 1.0])), (4, None)])
+def test_samples_with_the_channels_first_are_read_right_or_refused(columns, normalizer):
+    mean = torch.nn.functional.pad(LINE, (0, columns - 2)).T
+
+    def sampled(**options):
+        scheduler = handrail.guard(make("ddim", "sample"), ball(), XY, normalizer=normalizer, **options)
+        return denoise(scheduler, noise(2, columns).mT, mean)
+
+    with pytest.raises(handrail.InputError, match="channels_first=True"):
+        sampled()
+    assert gap(mean.T) < 0 <= min(gap(own.T) for own in sampled(channels_first=True))

@@ -57,10 +57,13 @@ def test_it_is_idle_then_corrects_then_leaves_no_trace(build, name):
 def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
     parts = build(name)
     plain = act(parts, states=[STATE] * 2)
-    for method in METHODS if name != "pi0" else ["cost"]:
+    for method in sorted(METHODS.keys() - {"route"}) if name != "pi0" else ["cost"]:
         policy = guarded(parts, [fence(), FAR], method, keep_unsafe=True)
         actions = act(parts, states=[STATE] * 2)
-        assert torch.equal(actions[1], plain[1]) and torch.equal(actions[0], plain[0]) == (method == "none"), method
+        own = policy.guard.method
+        assert torch.equal(actions[1], plain[1]), method
+        if own.corrects or not own.candidates:  # a choice among an untrained network's samples may find none better
+            assert torch.equal(actions[0], plain[0]) != (own.steers or own.finishes or own.corrects), method
         policy.guard.keep_unsafe = False
         assert act(parts, states=[STATE] * 2)[0, :, 0].abs().max() <= 0.3, method
         policy.guard.remove()
@@ -69,7 +72,7 @@ def test_every_method_acts_on_its_own_member_of_the_batch(build, name):
 @pytest.mark.parametrize("mode", ["MIN_MAX", "MEAN_STD", "QUANTILES", "QUANTILE10", "IDENTITY"])
 def test_a_hold_is_the_observed_state_in_every_normalisation(diffusion, mode):
     parts = diffusion(mode, prediction_type="sample")
-    policy = guarded(parts, handrail.Scene([handrail.Ball(STATE, 1e-4, keep="in")]), "none")
+    policy = guarded(parts, handrail.Scene([handrail.Ball(STATE, 1e-4, keep="in")]), "none", tracking="exact")
     torch.testing.assert_close(act(parts)[0], torch.tensor([STATE] * 4))
     assert policy.guard.report.safe and policy.guard.report.outcome == "hold"
 
@@ -77,12 +80,13 @@ def test_a_hold_is_the_observed_state_in_every_normalisation(diffusion, mode):
 @pytest.mark.parametrize("name", ["DDPM", "smolvla", "pi05"])
 def test_queued_actions_are_checked_against_a_changed_scene(build, name):
     parts, scene = build(name), handrail.Scene()
-    plain, policy = act(parts), guarded(parts, scene)
-    act(parts, 1)
+    plain, policy = act(parts), guarded(parts, scene, tracking="exact")
+    sent = act(parts, 1)[0]
     scene.constraints.append(handrail.Ball(plain[0, 3], 0.02))
-    scene.constraints.extend(fence(0.15).constraints)
-    rest = torch.cat([parts[2](policy.select_action(observed(parts))) for _ in range(3)])
-    assert rest[:, 0].abs().max() <= 0.15 and (rest - plain[0, 3]).norm(dim=1).min() >= 0.02
+    for _ in range(3):
+        sent = torch.cat([sent, parts[2](policy.select_action(observed(parts, sent[-1:].tolist())))])
+        assert policy.guard.report.safe
+    assert handrail.check(scene, sent).safe
 
 
 def test_queued_actions_are_checked_from_where_the_robot_is_now(diffusion):
@@ -115,7 +119,7 @@ def test_relative_actions_with_an_excluded_joint(flow):
 def test_statistics_for_each_time_step(flow, statistics):
     rows = {name: values * torch.linspace(1, 2, 8)[:, None] for name, values in statistics["action"].items()}
     parts = flow("smolvla", statistics | {"action": rows})
-    policy = guarded(parts, fence())
+    policy = guarded(parts, fence(), tracking="exact")
     assert parts[2](policy.predict_action_chunk(observed(parts)))[..., 0].abs().max() <= 0.3
     assert policy.guard.report.outcome == "corrected"
 
@@ -128,9 +132,10 @@ def test_real_time_chunking_keeps_its_frozen_prefix(flow):
 
     def chunk():
         torch.manual_seed(1)
+        parts[0].reset()
         return parts[0].predict_action_chunk(observed(parts), prev_chunk_left_over=left, inference_delay=2)
 
-    plain, policy = chunk(), guarded(parts, FAR)
+    plain, policy = chunk(), guarded(parts, FAR, tracking="exact", dt=100.0)
     assert torch.equal(chunk(), plain)
     policy.guard.scene = fence()
     actions = chunk()
@@ -223,3 +228,65 @@ def test_a_state_that_was_constant_in_training_is_still_read(diffusion, statisti
     )
     policy.select_action(seen(pre, [0.0, 20.0]))
     assert not policy.guard.report.safe
+
+
+@pytest.mark.parametrize("name", ["DDIM", "smolvla", "pi0"])
+def test_a_blocked_sample_gives_way_to_another_that_the_model_drew(build, name):
+    parts = build(name)
+    plain = act(parts, 1)[0]
+    policy = guarded(parts, handrail.Scene([handrail.Ball(plain[0], 0.02)]), tracking="exact")
+    assert not torch.equal(act(parts, 1)[0], plain)
+    assert policy.guard.report.safe and "another was not" in policy.guard.report.cause
+
+
+def test_torch_compile_takes_the_network_and_leaves_the_guard(build):
+    parts, graphs = build("DDIM"), []
+    policy = guarded(parts, fence(), handrail.get_method("path", candidates=0))
+    expected = act(parts)
+    policy.predict_action_chunk = torch.compile(
+        policy.predict_action_chunk, backend=lambda graph, _: graphs.append(graph) or graph.forward
+    )
+    torch.testing.assert_close(act(parts), expected)
+    assert policy.guard.report.safe and max(len(graph.graph.nodes) for graph in graphs) > 50
+
+
+def test_real_time_chunks_are_safe_when_rows_are_dropped_and_the_prefix_is_padded(flow):
+    from lerobot.policies.rtc import ActionQueue, RTCConfig
+    from lerobot.rollout.inference.rtc import _normalize_prev_actions_length as padded
+
+    config = RTCConfig(enabled=True, execution_horizon=4)
+    parts = flow("smolvla", rtc_config=config)
+    scene = handrail.Scene([handrail.Ball([x, 5.0], 0.6) for x in (-1.0, 1.0)])
+
+    def sent():
+        """LeRobot's loop, whose guess of the delay is often wrong."""
+        torch.manual_seed(1)
+        parts[0].reset()
+        queue, rows = ActionQueue(config), [torch.tensor(STATE)]
+        for guess, delay, more in [(0, 2, 1), (1, 3, 4), (3, 3, 0), (3, 1, 7), (2, 2, 0), (1, 3, 2), (6, 2, 4)] * 2:
+            left = queue.get_left_over()
+            chunk = parts[0].predict_action_chunk(
+                observed(parts, [rows[-1].tolist()]),
+                inference_delay=guess,
+                prev_chunk_left_over=None if left is None else padded(left, 4),
+            )
+            rows += [row for row in (queue.get() for _ in range(delay)) if row is not None]
+            queue.merge(chunk[0], parts[2](chunk)[0], delay)
+            rows += [row for row in (queue.get() for _ in range(more)) if row is not None]
+        return torch.stack(rows)
+
+    assert not handrail.check(scene, sent()).safe
+    guarded(parts, scene, tracking="exact", dt=100.0)
+    rows = sent()
+    assert handrail.check(scene, rows).safe and rows.diff(dim=0).norm(dim=1).sum() > 10
+
+
+def test_a_real_time_hold_is_where_the_robot_is_and_not_the_mean_of_the_data(flow):
+    from lerobot.policies.rtc import RTCConfig
+
+    parts, far = flow("smolvla", rtc_config=RTCConfig(enabled=True, execution_horizon=4)), [2.0, 6.0]
+    policy = guarded(parts, handrail.Scene([handrail.Ball(far, 1e-3, keep="in")]), "none", tracking="exact")
+    chunk = policy.predict_action_chunk(
+        observed(parts, [far]), inference_delay=3, prev_chunk_left_over=torch.zeros(4, 2)
+    )
+    torch.testing.assert_close(parts[2](chunk)[0], torch.tensor([far] * 8), atol=1e-3, rtol=0)

@@ -1,8 +1,8 @@
 """One call of the filter for a robot that is sent positions: pass, else correct, else brake, else hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,8 +34,12 @@ STEP_TARGET, ROUNDING_TARGET = 0.02, 4e-6
 """The same for a point, as a share of the policy's longest step, and at least as one of the size of its numbers."""
 BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
+SLOWER = (1.0, 0.75, 0.55, 0.4)
+"""The shares of its speed at which a clear motion is tried, before it is bent to make room for the robot's response."""
+BERTH, WIDEST_BERTH = 1.5, 50.0
+"""A look-ahead clears an obstacle by this many times the reserve at rest, and by so many targets at most."""
 CREEP = (1.0, 0.5, 0.2, 0.08, 0.03)
-"""The shares of its speed at which a clear motion through a narrow gap is tried."""
+"""The same through a gap that is too narrow for the reserve."""
 REST_AFTER_BYPASS = 2.0
 """The seconds after which earlier bypasses are forgotten, once the robot no longer stalls."""
 UNMEASURED = "The robot's position is unknown: it is taken to have started at rest at the first row."
@@ -54,6 +58,17 @@ class Positions(Protocol):
     dt: float
     timed: bool
     exact: bool
+
+
+class Route(NamedTuple):
+    """What a correction of one candidate follows. Commands are (row, channel)."""
+
+    wanted: Array
+    commands: Array
+    size: float
+    """How far the `commands` are from what is `wanted`, or infinity if their own path is not clear."""
+    stalled: bool
+    """Whether the optimiser should begin with a sidestep."""
 
 
 class PositionSearch:
@@ -134,10 +149,13 @@ class PositionSearch:
             else:
                 refused[index] = attempt
         cause = cause_of(self.passing, refused[0])
-        corrected = []
-        for index in least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else ():
-            size, found = self._corrected(request.candidates[index])
+        hopeful = least_violating(self.problem.unpaced, request.candidates, refused) if request.correct else []
+        routes, corrected = {index: self._route(request.candidates[index]) for index in hopeful}, []
+        for index in sorted(routes, key=lambda index: routes[index].size):
+            size, found = self._corrected(request.candidates[index], routes[index])
             corrected += [] if found is None else [(size, index, found)]
+            if found is not None and routes[index].size < np.inf:
+                break
         if corrected:
             _, index, attempt = min(corrected, key=lambda found: found[0])
             untouched = (attempt.commands[:rows] == request.candidates[index, :rows]).all()
@@ -225,61 +243,88 @@ class PositionSearch:
         return self.passing.attempt(commands, reserve=not self.request.keep_unsafe, rounded=False)
 
     def _corrector(self, fixed: Array | None) -> Corrector:
-        return Corrector(self.problem, self._shifts, _target(self.plant, self.last, self.tops[0]), fixed)
+        return Corrector(self.problem, self._shifts, self._target, fixed)
 
     @cached_property
     def _shifts(self) -> Any:
         return shifts_at(self.plant.binding, self.last, self.plant.roles.movable, self.plant.roles.grippers)
 
-    def _corrected(self, offered: Array) -> tuple[float, Attempt | None]:
-        """The size of a candidate's correction, and its result.
+    def _route(self, offered: Array) -> Route:
+        """The path to follow for a candidate. A look-ahead is corrected too, so that the actions set out in time."""
+        shape, rows, fixed, finite = (
+            self.problem.unpaced,
+            self.request.rows,
+            self.request.fixed,
+            np.isfinite(offered).all(),
+        )
+        joins = fixed is None and finite and (self.plant.timed or self.tracker)
+        wanted = joined(self.last, offered, self.plant.places) if joins else offered
+        leaned = self._leaned(wanted) if fixed is None else None
+        guess, stalled = (wanted, self._stalled) if leaned is None else (leaned, False)
+        if finite and shape.attempt(guess).passed:
+            return Route(wanted, guess, longest(guess, wanted, self._shifts.units), stalled)
+        for berth in self._berths if finite and len(wanted) > rows else ():
+            if found := Corrector(shape, self._shifts, berth, fixed)(guess, stalled):
+                return Route(wanted, found.commands, longest(found.commands, wanted, self._shifts.units), stalled)
+        return Route(wanted, guess, np.inf, stalled)
 
-        A look-ahead is corrected along with the actions, so that they set out on their way round in time. If it cannot
-        be, the size is infinite.
-        """
-        rows, fixed, finite = self.request.rows, self.request.fixed, np.isfinite(offered).all()
-        stalled, paces = bool(self.state.progress and self.state.progress.stalled), self.plant.timed or self.tracker
-        wanted = joined(self.last, offered, self.plant.places) if fixed is None and paces and finite else offered
-        actions, size, units = wanted[:rows], np.inf, self._shifts.units
-        if len(offered) > rows and finite and (whole := self._corrector(fixed)(wanted, stalled)):
-            actions, size = whole.commands[:rows], longest(whole.commands[: len(wanted)], wanted, units)
-            actions = offered[:rows] if (actions == wanted[:rows]).all() else actions
-        if len(offered) > rows:
-            same = (actions == offered[:rows]).all()
-            attempt = self._untouched(actions) if same else self.problem.attempt(self._stopped(actions), reserve=True)
-            if attempt.passed:
-                return size, attempt
-            actions = wanted[:rows] if same else actions
-        elif fixed is None and (leaned := self._leaned(actions, stalled)) is not None:
-            actions, stalled = leaned, False
-        found = self._corrector(None if fixed is None else fixed[:rows])(actions, stalled)
-        found = found if fixed is not None else self._crept(wanted[:rows], found)
-        own = np.inf if found is None else longest(found.commands[:rows], wanted[:rows], units)
-        return own if len(offered) == rows else max(own, size), found
+    @cached_property
+    def _berths(self) -> list[float]:
+        """The clearances that a route aims at, the widest first."""
+        if self.tracker is None:
+            return [self._target]
+        rest = self.tracker.forecast(self.last[None]).references[1, 1, 1:, :-1]
+        widest = min(BERTH * longest(rest, 0 * rest, self._shifts.units), WIDEST_BERTH * self._target)
+        return sorted({max(own, self._target) for own in (widest, widest / 3)}, reverse=True)
+
+    def _corrected(self, offered: Array, route: Route) -> tuple[float, Attempt | None]:
+        """The size of a candidate's correction, and its result. A clear route is slowed before it is bent."""
+        rows, fixed = self.request.rows, self.request.fixed
+        actions, wanted = route.commands[:rows], route.wanted[:rows]
+        if route.size < np.inf:
+            if len(offered) > rows and (actions == wanted).all() and (own := self._untouched(offered[:rows])).passed:
+                return route.size, own
+            shares = SLOWER if self.tracker and len(offered) > 1 else SLOWER[:1]
+            if fixed is None and (found := self._along(actions, shares, True)):
+                return route.size, found
+        found = self._corrector(None if fixed is None else fixed[:rows])(actions, route.stalled)
+        found = found if fixed is not None else self._crept(actions if route.size < np.inf else wanted, found)
+        change = np.inf if found is None else longest(found.commands[:rows], wanted, self._shifts.units)
+        return change if len(offered) == rows else max(change, route.size), found
+
+    @property
+    def _stalled(self) -> bool:
+        return bool(self.state.progress and self.state.progress.stalled)
+
+    @cached_property
+    def _target(self) -> float:
+        return _target(self.plant, self.last, self.tops[0])
+
+    def _along(self, actions: Array, shares: Iterable[float], reserve: bool) -> Attempt | None:
+        """The `actions` at the first of some `shares` of their speed that passes."""
+        rows = np.vstack([self.last, *self.problem.paced(actions, gently=True)])
+        slowed = (self._stopped(between(rows, share * np.arange(1, len(rows)))) for share in shares)
+        return next((own for commands in slowed if (own := self.problem.attempt(commands, reserve)).passed), None)
 
     def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
         """What was `found` or, if that stalls in a gap too narrow for the reserve, a slower pass on the allowance."""
-        units, start = self._shifts.units, self.last[None]
+        units, start, whole = self._shifts.units, self.last[None], actions
+        (actions,) = self.problem.paced(whole, gently=True) if np.isfinite(whole).all() else (whole,)
         asked = longest(actions[-1:], start, units)
         gained = (
             0.0
             if found is None
             else 1 - longest(found.commands[[len(actions) - 1]], actions[-1:], units) / (asked or 1)
         )
-        if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(actions).passed:
+        if self.tracker is None or gained >= STALLED_SHARE or not self.problem.unpaced.attempt(whole).passed:
             return found
-        (paced,) = self.problem.paced(actions, gently=True)
-        for share in (own for own in CREEP if own > gained):
-            slowed = between(np.vstack([start, paced]), share * np.arange(1, len(actions) + 1))
-            if (attempt := self.problem.attempt(self._stopped(slowed))).passed:
-                return attempt
-        return found
+        return self._along(actions, (share for share in CREEP if share > gained), False) or found
 
-    def _leaned(self, actions: Array, stalled: bool) -> Array | None:
+    def _leaned(self, actions: Array) -> Array | None:
         """The actions on their way round an obstacle against which the robot has stalled, if there is one."""
         now, bypass = self.state.time, self.bypass
-        if stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
-            speed, target = self.tops[0] / self.plant.dt, _target(self.plant, self.last, self.tops[0])
+        if self._stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
+            speed, target = self.tops[0] / self.plant.dt, self._target
             self.bypass = bypass = (
                 seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)
                 if bypass.tries < TRIES
@@ -309,7 +354,7 @@ class PositionSearch:
             fields["deviation"] = self._deviation(commands, index)
             start, end, wanted = (row[plant.places] for row in (self.last, commands[rows - 1], offered[-1]))
             asked = min(float(np.linalg.norm(wanted - start)), rows * self.tops[0])
-            progress = (state.progress or Progress(start)).after(start, end, asked, rows * plant.dt)
+            progress = (state.progress or Progress()).after(start, end, asked, rows * plant.dt, state.unsent * plant.dt)
             if progress.stuck and not state.fault:
                 obstacle = obstacle_of(self.passing, offered) or fields.get("constraint")
                 fields.update(outcome="stuck", cause=f"stuck on {obstacle}: {cause}")
