@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail import Box, Dynamics, Function, InputError, Limit, Scene, guard
+from handrail import Box, Dynamics, Function, InputError, Limit, SafetyFilter, Scene, guard
 from handrail.hosts.shield import Shield
 from handrail.models.data import Demonstrations
 from handrail.models.learned import LearnedDynamics
@@ -196,3 +196,16 @@ def test_action_limits_are_read_anew_and_survive_rounding(dtype):
     result = shield(REST, burn(20).to(dtype))
     assert 12.2 < result.actions.double().max() <= 12.3
     assert shield.check(REST, result.actions).safe
+
+
+def test_a_correction_stays_near_the_actions_where_the_dynamics_set_no_limit():
+    class Sluggish(Dynamics):
+        actions, states, dt = ("target",), ("x",), 0.1
+
+        def rollout(self, state, actions):
+            return state + (0.01 + 1e-3 * actions).cumsum(1)
+
+    own = SafetyFilter(Scene([Limit("x", max=0.02)]), dynamics=Sluggish())
+    result = own(np.linspace(0, 0.1, 4)[:, None], [0.0])
+    assert not result.report.safe
+    assert np.abs(result.actions).max() <= 0.2

@@ -32,6 +32,8 @@ MOVING, NOISE, OFFSET = (2.0, 3.0), (1.0, 2.0), (1.5, 2.2)
 noise, and of the offset."""
 FLOOR = (0.0005, 0.0015)
 """What each holds whatever is learned, in metres or radians."""
+AGAIN = (0.5, 1.0)
+"""The share that each holds of how far the robot has lately strayed."""
 REACTION = 0.5
 """The reserve grows to its full size over this many seconds: new commands can do little about what comes sooner."""
 CENTER, ALLOWANCE, RESERVE = range(3)
@@ -125,7 +127,12 @@ def _enclose(
 
 @inlined
 def _standing(channel: Record, uncertain: float, tier: int) -> float:
-    return FLOOR[tier] + NOISE[tier] * math.sqrt(channel.variances[0]) + OFFSET[tier] * math.sqrt(uncertain)
+    return (
+        FLOOR[tier]
+        + AGAIN[tier] * channel.strayed
+        + NOISE[tier] * math.sqrt(channel.variances[0])
+        + OFFSET[tier] * math.sqrt(uncertain)
+    )
 
 
 @helper

@@ -45,6 +45,8 @@ QUIET = 0.1
 """If the squared errors of all coupled channels are below this share of what was expected, all have less noise."""
 STRAYED = 4.0
 """A measurement has left the allowance if it is this many standard deviations beyond every plausible model."""
+STRAYED_TIME = 1.5
+"""The time constant, in seconds, with which that is forgotten."""
 RULED_OUT = 1e200
 SCORE, CONSTANT, SAG = range(3)
 
@@ -52,11 +54,13 @@ CHANNEL = np.dtype(
     [
         ("kind", "i8"), ("coupled", "?"), ("command", "f8"), ("measured", "f8"), ("activity", "f8"), ("load", "f8"),
         ("covariance", "f8", (3,)), ("variances", "f8", (3,)), ("best", "i8"), ("best_delay", "i8"), ("excess", "f8"),
+        ("strayed", "f8"),
     ],
     align=True,
 )  # fmt: skip
 """`covariance` is that of the constant and the sag: their variances, and what they share. `variances` are those
-of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed."""
+of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed.
+`strayed` is the furthest that one has lately."""
 
 
 class Belief(NamedTuple):
@@ -251,6 +255,7 @@ def _learn(bank: Bank, belief: Belief, index: int) -> tuple[float, float]:
     covariance[0] += (
         channel.excess**2 + (variances[0] / DRIFT_TIME + (DRIFT * channel.activity) ** 2 * variances[1]) * seconds
     )
+    channel.strayed = max(channel.strayed * math.exp(-seconds / STRAYED_TIME), channel.excess)
     offset, uncertain = best_offset(belief, index, load), uncertainty(channel, load)
     away, others = abs(channel.measured - share * offset - channel.command), _others_activity(belief.channels, index)
     own = channel.activity = max(channel.activity, away - 2 * math.sqrt(variances[0] + uncertain))

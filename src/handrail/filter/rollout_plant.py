@@ -13,6 +13,7 @@ from handrail.binding import bind
 from handrail.checking import Checker, Verdict
 from handrail.dynamics import Dynamics
 from handrail.errors import InputError, UnsafeError
+from handrail.filter.choice import in_order
 from handrail.filter.plant import Plant
 from handrail.filter.rollouts import Roller, Rollout
 from handrail.filter.state import HISTORY, Decision, FilterState, Progress, Request
@@ -152,18 +153,32 @@ class RolloutPlant(Plant):
         usable = np.flatnonzero(np.isfinite(options).all((1, 2)))
         if not len(usable):
             return self.stop(state, request, "an action is not finite")
+        if len(usable) > 1 and request.candidates.shape[1] > request.rows and np.isfinite(request.candidates).all():
+            ahead = self.trials(state, request.candidates[..., self.columns])
+            order = in_order(request.candidates, state.plan, np.array(self.columns))
+            usable = np.array(sorted(order, key=lambda own: -min(ahead[own].margin, 0.0)))
         index, tried = int(usable[0]), list[Trial]()
         for source, actions in self._proposals(state, request, options[usable][..., self.columns], tried):
+            actions = actions.clip(*self._trusted(state, options[usable])) if source == "corrected" else actions
             tried += (trials := self.trials(state, self._received(request, options[index], actions)))
-            for order, trial in enumerate(trials):
+            for place, trial in enumerate(trials):
                 if trial.verdict.passed or request.keep_unsafe:
-                    index = int(usable[order + 1]) if source == "other" else index
+                    index = int(usable[place + 1]) if source == "other" else index
                     source = "other" if source == "kept" and index else source
                     return self._decision(state, request, trial, source, tried[0], index)
         return self._decision(state, request, max(tried, key=lambda trial: trial.margin), "none", tried[0], index)
 
+    def _trusted(self, state: FilterState, options: Array) -> Array:
+        """(2, action): the dynamics' limits, or else thrice the range of the `options` and the last action."""
+        if self.roller.limits is not None:
+            return np.array(self.roller.limits)
+        assert state.history is not None
+        known = np.vstack([*options, state.history[-1]])[:, self.columns]
+        width = np.ptp(known, axis=0).max() or 1.0
+        return np.array([known.min(0) - width, known.max(0) + width])
+
     def blocks(self, state: FilterState, request: Request) -> bool:
-        first = request.candidates[:1, : request.rows, self.columns]
+        first = request.candidates[:1, :, self.columns]
         return not (np.isfinite(first).all() and self.trials(state, first)[0].verdict.passed)
 
     def stop(self, state: FilterState, request: Request, cause: str) -> Decision:

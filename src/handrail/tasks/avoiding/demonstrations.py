@@ -15,6 +15,8 @@ DT = 0.035
 CHANNELS = ("x", "y")
 PAST = 4
 """The steps that the linear model looks back."""
+COAST = 16
+"""The steps for which its swing is followed after the last set point: half a period."""
 COVERAGE = 0.99
 """The share of its errors on the demonstrations that its uncertainty covers."""
 MAX_BYTES = 2**28
@@ -34,7 +36,7 @@ class LinearArm(Dynamics):
     A state holds the tip and the set point, now and at each earlier step.
     """
 
-    actions, dt = CHANNELS, DT
+    actions, dt, coast = CHANNELS, DT, COAST
     states = tuple(f"{what}{axis}{age or ''}" for age in range(PAST) for what in ("", "set ") for axis in CHANNELS)
     notes = (f"The arm's model is fitted to demonstrations, and its uncertainty covers {COVERAGE:.0%} of its errors.",)
 
@@ -61,7 +63,10 @@ class LinearArm(Dynamics):
         return history[np.arange(len(history) - 1, len(history) - 1 - PAST, -1).clip(0)][:, [2, 3, 0, 1]].ravel()
 
     def rollout(self, state: Tensor, actions: Tensor) -> Tensor:
-        given, states = actions.double().numpy(), [np.tile(state.double().numpy(), (len(actions), 1))]
+        given, states = (
+            actions.double().numpy(),
+            [np.broadcast_to(state.double().numpy(), (len(actions), len(self.states)))],
+        )
         for step in range(given.shape[1]):
             states.append(np.hstack([states[-1], given[:, step]]) @ self._step)
         return torch.from_numpy(np.stack(states[1:], 1))
