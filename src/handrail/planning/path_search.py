@@ -199,9 +199,11 @@ class PathSearch:
         path, layer = rows[:, self.places], Layer(self._still, self.problem.scene, self._axes)
         points, axes = evenly(path, self.reach / 4), np.eye(len(self.places))
         met = points[layer.margin(points) < 0] if layer else points[:0]
-        probes = (met[:, None] + SMALL * self.reach * np.vstack([axes, -axes])).reshape(-1, len(axes))
-        if len(met) and (layer.margin(probes) < 0).reshape(len(met), -1, len(axes)).all(1).any():
-            return None
+        offsets = SMALL * self.reach * np.linspace(-2, 2, 9)[:, None, None] * axes  # four apart are a diameter apart
+        if len(met):
+            blocked = (layer.margin((met[:, None, None] + offsets).reshape(-1, len(axes))) < 0).reshape(len(met), 9, -1)
+            if (blocked[:, :-4] & blocked[:, 4:]).any():
+                return None
         found = self._corrected(path, far=True)
         if found is None or furthest_from(found[1], path, self.reach / 16)[0] > SMALL * self.reach:
             return None
