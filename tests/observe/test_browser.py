@@ -50,14 +50,22 @@ class Screen:
     def sees(self, condition):
         """Wait until the patches of colour in the canvas meet a condition, and return them."""
         end = time.monotonic() + PATIENCE
-        while not condition(seen := self.patches()) and time.monotonic() < end:
+        while not (met := condition(seen := self.patches())) and time.monotonic() < end:
             self.page.wait_for_timeout(200)
-        assert condition(seen) and not self.problems, {name: [own.box for own in some] for name, some in seen.items()}
+        assert met and not self.problems, {name: [own.box for own in some] for name, some in seen.items()}
         return seen
+
+    def canvas(self):
+        """The canvas's box. It has none while the page lays itself out, after a new view or a new window size."""
+        measure = """() => {
+            const {x, y, width, height} = document.querySelector("canvas")?.getBoundingClientRect() ?? {};
+            return width >= 1 && height >= 1 && x < innerWidth && y < innerHeight && {x, y, width, height};
+        }"""
+        return self.page.wait_for_function(measure, polling=100).json_value()
 
     def patches(self):
         """For each kind of thing, its patches, the largest first. Lines and letters are too thin to be any."""
-        shot = self.page.screenshot(clip=self.page.locator("canvas").first.bounding_box())
+        shot = self.page.screenshot(clip=self.canvas())
         hue, saturation, value = np.array(Image.open(io.BytesIO(shot)).convert("HSV")).transpose(2, 0, 1) / 255
         masks = {
             name: (abs((360 * hue - own + 180) % 360 - 180) < 9) & (saturation > 0.1) for name, own in HUES.items()
@@ -170,8 +178,12 @@ def test_a_log_shows_proposed_beside_sent_and_the_link_at_fault_even_on_a_phone(
     screen.page.set_viewport_size(PHONE)
     try:
         panel = screen.page.locator(".mantine-Paper-root:has(.handrail)").first
+
+        def stacked():
+            canvas, below = screen.canvas(), panel.bounding_box()
+            return below and PHONE["height"] / 2 < canvas["y"] + canvas["height"] <= below["y"] + 1
+
+        screen.sees(lambda _: stacked())
         screen.sees(lambda seen: seen["fault"] and seen["first"] and all(own.whole for own in seen["first"]))
-        canvas = screen.page.locator("canvas").first.bounding_box()
-        assert PHONE["height"] / 2 < canvas["y"] + canvas["height"] <= panel.bounding_box()["y"] + 1
     finally:
         screen.page.set_viewport_size(DESKTOP)

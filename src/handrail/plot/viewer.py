@@ -156,8 +156,8 @@ class Viewer:
         self.server.on_client_connect(self._fit)
 
     def _fit(self, client: Any) -> None:
-        """Frame the view again whenever its window changes shape, as when the panel docks."""
-        aspect = DESKTOP_ASPECT
+        """Frame the view for a tab, which may still have an earlier view's camera, and whenever it changes shape."""
+        aspect = 0.0
 
         def changed(camera: Any) -> None:
             nonlocal aspect
