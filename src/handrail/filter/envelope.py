@@ -37,6 +37,9 @@ AGAIN = (0.5, 1.0)
 REACTION = 0.5
 """The reserve grows to its full size over this many seconds: new commands can do little about what comes sooner."""
 CENTER, ALLOWANCE, RESERVE = range(3)
+SWING = 2.7
+"""What the swing of an axis past its command counts for as activity, to the other axes: an arm that carries a point
+does not ring along them."""
 LOW, HIGH, ACTIVITY = range(3)
 """What the same array holds before it is widened."""
 
@@ -125,6 +128,23 @@ def _enclose(
     return overshoot
 
 
+@helper
+def _disturb(bank: Bank, belief: Belief, index: int, commands: Table, ticks: Table, bounds: Table, others: Table) -> None:
+    """Raise `others` (channel, node) to the activity with which one channel disturbs the rest."""
+    channel, swing = belief.channels[index], 0.0
+    offset, before = best_offset(belief, index, channel.load), (bounds[LOW, 0, index] + bounds[HIGH, 0, index]) / 2
+    for node in range(1, len(ticks)):
+        middle = (bounds[LOW, node, index] + bounds[HIGH, node, index]) / 2
+        away = middle - offset - commands[_row_at(bank, ticks[node], len(commands)), index]
+        swing /= 1 + (ticks[node] - ticks[node - 1]) * bank.tick / ACTIVITY_TIME
+        if channel.axis and away * (middle - before) > 0:
+            swing = max(swing, abs(away))
+        before = middle
+        for other in range(len(others)):
+            if other != index:
+                others[other, node] = max(others[other, node], bounds[ACTIVITY, node, index], SWING * swing)
+
+
 @inlined
 def _standing(channel: Record, uncertain: float, tier: int) -> float:
     return (
@@ -151,6 +171,9 @@ def _widen(bank: Bank, belief: Belief, index: int, loads: Table, ticks: Table, o
                 channel.measured + 2 * math.sqrt(channel.variances[0]),
             )
             low, high = min(max(low, least), most), min(max(high, least), most)
+        elif channel.missed:  # an error of the models lasts for a while
+            missed = channel.missed * math.exp(-((ticks[node] * bank.tick / ACTIVITY_TIME) ** 2))
+            low, high = low + min(missed, 0.0), high + max(missed, 0.0)
         below = (
             math.sqrt(unexplained(channel, min(own, 2 * fallen), other)) * learns
         )  # no error comes before any motion
@@ -195,18 +218,18 @@ def envelope(
     channels, furthest = belief.channels, 0.0
     bounds, overshoots = np.zeros((3, len(ticks) + 1, len(channels) + 1)), np.zeros(len(channels))
     history = np.empty((belief.positions.shape[1] + ticks[-1] + 1, bank.transitions.shape[1]))
-    others, references = np.zeros(len(ticks)), np.empty((2, 2, 2, len(channels) + 1))
+    others, references = np.zeros((len(channels), len(ticks))), np.empty((2, 2, 2, len(channels) + 1))
     for index in range(len(channels)):
         if channels[index].kind == TRACKED:
             _respond(bank, belief, index, commands, ticks[-1], history)
             overshoots[index] = _enclose(bank, belief, index, commands, loads, ticks, history, bounds, models)
-            for node in range(len(ticks) if channels[index].coupled else 0):
-                others[node] = max(others[node], bounds[ACTIVITY, node, index])
+            if channels[index].coupled:
+                _disturb(bank, belief, index, commands, ticks, bounds, others)
     for index in range(len(channels)):
         if channels[index].kind != TRACKED:
             _untracked(bank, channels[index], index, commands, ticks, bounds)
             continue
-        _widen(bank, belief, index, loads, ticks, others, bounds)
+        _widen(bank, belief, index, loads, ticks, others[index], bounds)
         for node in range(1, len(ticks)):
             away = abs(bounds[CENTER, node, index] - commands[_row_at(bank, ticks[node], len(commands)), index])
             furthest = max(furthest, away + bounds[ALLOWANCE, node, index])

@@ -54,13 +54,14 @@ CHANNEL = np.dtype(
     [
         ("kind", "i8"), ("coupled", "?"), ("command", "f8"), ("measured", "f8"), ("activity", "f8"), ("load", "f8"),
         ("covariance", "f8", (3,)), ("variances", "f8", (3,)), ("best", "i8"), ("best_delay", "i8"), ("excess", "f8"),
-        ("strayed", "f8"),
+        ("strayed", "f8"), ("missed", "f8"), ("axis", "?"),
     ],
     align=True,
 )  # fmt: skip
 """`covariance` is that of the constant and the sag: their variances, and what they share. `variances` are those
 of the three unexplained errors. `best` is the best model, and `excess` how far the last measurement had strayed.
-`strayed` is the furthest that one has lately."""
+`strayed` is the furthest that one has lately. `missed` is how far, beyond its noise, the last one lay above the
+plausible models, or below them if it is negative."""
 
 
 class Belief(NamedTuple):
@@ -276,6 +277,14 @@ def _learn(bank: Bank, belief: Belief, index: int) -> tuple[float, float]:
     return count * parts[0] / total, surprise + 1
 
 
+@helper
+def _missed(bank: Bank, belief: Belief, index: int, share: float) -> float:
+    channel = belief.channels[index]
+    low, high = _predicted(bank, belief, index, share, channel.load)
+    noise = math.sqrt(channel.variances[0])
+    return channel.measured - min(max(channel.measured, low - noise), high + noise)
+
+
 @compiled
 def measure(bank: Bank, belief: Belief, position: Table, loads: Table, places: Table, far: float) -> float:
     """Learn from a `position` (channel,), at which the joints bear these `loads`.
@@ -308,6 +317,7 @@ def measure(bank: Bank, belief: Belief, position: Table, loads: Table, places: T
             weight, square = _learn(bank, belief, index)
             evidence += weight * channels[index].coupled
             squares += weight * channels[index].coupled * square
+            channels[index].missed = _missed(bank, belief, index, share)
     quieter = min((1 + squares / QUIET) / (1 + evidence), 1.0)
     for index in range(len(channels)):
         if channels[index].coupled:

@@ -2,6 +2,9 @@
 
     acceleration = frequency² (command - position) - 2 damping frequency velocity
 
+Some have *feed-forward*: they damp the velocity less the command's. These follow a steady motion with no lag, and
+overshoot when it ends. Their second state is the integral of the first term, so that a step is no impulse.
+
 A command holds for one row. Time passes in *ticks*, a whole number of which make a row.
 """
 
@@ -20,6 +23,9 @@ DAMPINGS = {0.15: 15, 0.26: 13, 0.42: 10, 0.65: 8, 0.95: 7, 1.55: 7}
 """Each damping ratio, and how many frequencies it has. The phase of a servo that rings needs more."""
 LONGEST_LAG = 0.5
 """In seconds, behind a steady motion, before any delay. It limits the damping of the slow servos."""
+FEED_FORWARD = {0.25: 6, 0.4: 6, 0.7: 4}
+FASTEST_FED = 16.0
+"""The same for the servos with feed-forward, and their highest frequency."""
 STIFF = ((90.0, 0.25), (90.0, 0.7), (150.0, 1.0), (1e4, 1.0))
 """Further servos, up to one that is where it was told to be."""
 LONGEST_DELAY = 0.12
@@ -57,12 +63,15 @@ def unknown_servos(dt: float) -> Bank:
     count = math.ceil(dt / LONGEST_TICK - 1e-9)
     grid = [(rate, own) for own, number in DAMPINGS.items() for rate in np.geomspace(SLOWEST, FASTEST, number)]
     servos = [(rate, min(own, LONGEST_LAG * rate / 2)) for rate, own in grid]
-    rates, dampings = np.array([*servos, *STIFF]).T
+    fed = [(rate, own) for own, number in FEED_FORWARD.items() for rate in np.geomspace(SLOWEST, FASTEST_FED, number)]
+    rates, dampings = np.array([*fed, *servos, *STIFF]).T
     longest = math.ceil((LONGEST_DELAY + min(dt, 0.1) / 2) * count / dt - 1e-9)
     delays = np.unique(np.linspace(0, longest, DELAYS).round().astype(np.int64))
     ringing = dampings / np.sqrt(1 - dampings.clip(max=0.999) ** 2)
     overshoots = np.exp(-math.pi * ringing) * (math.pi * ringing / dampings / rates < 1.5 * dt)
-    return _bank(dt, count, _exact(rates, dampings, dt / count), delays, overshoots, SETTLING + longest * dt / count)
+    transitions = _exact(rates, dampings, dt / count)
+    transitions[[0, 3], : len(fed)] = transitions[[3, 0], : len(fed)]
+    return _bank(dt, count, transitions, delays, overshoots, SETTLING + longest * dt / count)
 
 
 def known_servo(servo: Servo) -> Bank:

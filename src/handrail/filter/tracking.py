@@ -52,7 +52,7 @@ class Tracker:
         channels["kind"], channels["variances"] = kinds, np.square([NOISE, OWN_MOTION, OTHERS_MOTION])
         sags = np.zeros(len(kinds))
         sags[list(hinges)], sags[list(slides)] = SAG, SLIDE_SAG
-        channels["coupled"][[*hinges, *axes]] = True
+        channels["coupled"][[*hinges, *axes]] = channels["axis"][list(axes)] = True
         channels["variances"][list(axes), 2] = AXES_MOTION**2
         channels["coupled"] &= kinds == TRACKED
         channels["covariance"][:, 0] = np.where(sags > 0, JOINT_OFFSET, POINT_OFFSET) ** 2
@@ -71,7 +71,7 @@ class Tracker:
         """Begin an episode at `position`, which counts as the last command. What was learned stays."""
         channels = self.belief.channels
         channels["command"], channels["activity"], channels["load"] = position, 0.0, self._loads(position[None])[0]
-        self.belief.clock[:] = 0
+        self.belief.clock[:], channels["missed"] = 0, 0.0
         self.set_state(position, velocity)
 
     def set_state(self, position: Array, velocity: Array | float | None) -> None:
