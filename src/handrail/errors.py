@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -25,6 +26,19 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = ", ".join(options[:40]) + (", ..." if len(options) > 40 else "")
     return InputError(f"unknown {what} {name!r}.{hint} Choices: {listed or 'none'}")
+
+
+@contextmanager
+def naming(what: object) -> Iterator[None]:
+    """Put the name of a file, a link or a joint before an error that reading it raises."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or what}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{what}: not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{what}: {error}") from error
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -39,6 +39,37 @@ def test_a_chunk_never_ends_too_fast_to_stop_before_a_wall(told):
         assert 0.98 < np.array(robot.trace)[:, 0].max() <= 1
 
 
+def carried(guard, tilt, speed, calls):
+    """The trace of a point under feed-forward control whose soft mode turns from y by up to `tilt`, as an arm's does.
+
+    It goes along y, and stops after so many `calls`.
+    """
+    position, velocity, command, trace = np.zeros(2), np.zeros(2), np.zeros(2), []
+    for call in range(calls + 8):
+        step = np.array([0, 1]) * speed * 0.035 * (call < calls)
+        for row in guard(command + np.outer(np.arange(1, 5), step), position).actions:
+            rate = (row - command) / 0.035
+            for _ in range(35):
+                angle, command = tilt * np.clip((position[1] - 0.7) / 0.1, 0, 1), command + rate / 1000
+                modes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+                pulls = [200, 40] * (modes @ (command - position)) + [18, 4.5] * (modes @ (rate - velocity))
+                velocity = velocity + modes.T @ pulls / 1000
+                position = position + velocity / 1000
+            trace.append(position)
+    return np.array(trace)
+
+
+@pytest.mark.parametrize("tilt", [0.3, 0.55])
+@pytest.mark.parametrize(("speed", "calls"), [(0.2, 30), (0.3, 20), (0.4, 15), (0.4, 18)])
+def test_a_point_with_feed_forward_that_swings_across_the_axes_misses_what_its_stop_would_hit(tilt, speed, calls):
+    free = carried(SafetyFilter(Scene([Limit("x", min=-9)]), XY, 0.035), tilt, speed, calls)
+    center = free[free[:, 0].argmin()] * [0.7, 1] - [0.05, 0]
+    assert gap(free, center, 0.05) < 0 < -center[0] - 0.05, "only the swing reaches the ball"
+    trace = carried(SafetyFilter(Scene([Ball(center, 0.05)]), XY, 0.035), tilt, speed, calls)
+    assert gap(trace, center, 0.05) >= 0
+    assert trace[-1, 1] > 0.9 * free[-1, 1]
+
+
 def test_the_report_gives_the_allowance_and_a_reset_keeps_what_was_learned():
     guard, allowances = SafetyFilter(Scene([Limit("x", max=9)]), XY, 0.1), []
     for _ in range(2):

@@ -129,7 +129,9 @@ def _enclose(
 
 
 @helper
-def _disturb(bank: Bank, belief: Belief, index: int, commands: Table, ticks: Table, bounds: Table, others: Table) -> None:
+def _disturb(
+    bank: Bank, belief: Belief, index: int, commands: Table, ticks: Table, bounds: Table, others: Table
+) -> None:
     """Raise `others` (channel, node) to the activity with which one channel disturbs the rest."""
     channel, swing = belief.channels[index], 0.0
     offset, before = best_offset(belief, index, channel.load), (bounds[LOW, 0, index] + bounds[HIGH, 0, index]) / 2

@@ -36,6 +36,11 @@ BRAKES = (0.7, 0.3)
 """Where to try to stop, as shares of the way to the violation."""
 SLOWER = (1.0, 0.75, 0.55, 0.4)
 """The shares of its speed at which a clear motion is tried, before it is bent to make room for the robot's response."""
+FORESIGHT = 3
+"""It is slowed for what lies within so many times the rows that are handed over."""
+SWERVE, EASINGS = 0.4, 4
+"""The reserve bends it by at most this share of the policy's longest step. The allowance may need more, which is sought
+in so many tries."""
 BERTH, WIDEST_BERTH = 1.5, 50.0
 """A look-ahead clears an obstacle by this many times the reserve at rest, and by so many targets at most."""
 CREEP = (1.0, 0.5, 0.2, 0.08, 0.03)
@@ -285,12 +290,43 @@ class PositionSearch:
             if len(offered) > rows and (actions == wanted).all() and (own := self._untouched(offered[:rows])).passed:
                 return route.size, own
             shares = SLOWER if self.tracker and len(offered) > 1 else SLOWER[:1]
-            if fixed is None and (found := self._along(actions, shares, True)):
+            if fixed is None and (found := self._along(actions, self._in_time(route.commands, shares), True)):
                 return route.size, found
         found = self._corrector(None if fixed is None else fixed[:rows])(actions, route.stalled)
+        if found is not None and self.tracker and fixed is None and route.size < np.inf and len(offered) > 1:
+            found = self._eased(actions, found)
         found = found if fixed is not None else self._crept(actions if route.size < np.inf else wanted, found)
         change = np.inf if found is None else longest(found.commands[:rows], wanted, self._shifts.units)
         return change if len(offered) == rows else max(change, route.size), found
+
+    def _in_time(self, route: Array, shares: tuple[float, ...]) -> tuple[float, ...]:
+        """The `shares` of its speed at which the look-ahead of a `route` leaves room for the response too.
+
+        A robot that brakes at the last moment swings most where there is least room.
+        """
+        if len(route) == self.request.rows:
+            return shares
+        rows = np.vstack([self.last, *self.problem.paced(route[: FORESIGHT * self.request.rows], gently=True)])
+        for index, share in enumerate(shares[:-1]):
+            if self.problem.attempt(
+                self._stopped(between(rows, share * np.arange(1, len(rows)))), rounded=False
+            ).passed:
+                return shares[index:]
+        return shares[-1:]
+
+    def _eased(self, actions: Array, found: Attempt) -> Attempt:
+        """What was `found` or, if that swerves from clear `actions`, as little of the swerve as the allowance needs."""
+        bent, places = found.commands[: len(actions)], self.plant.places
+        line = between(np.vstack([self.last, actions]), np.linspace(0, len(actions), 4 * len(actions) + 1))
+        distances = np.linalg.norm((bent[:, None] - line)[..., places], axis=2)
+        swerve, on_line = distances.min(1).max(), line[np.maximum.accumulate(distances.argmin(1))]
+        least = SWERVE * self.tops[0] / swerve if swerve > SWERVE * self.tops[0] > 0 else 1.0
+        for share in np.linspace(least, 1, EASINGS + 1)[: EASINGS * (least < 1)]:
+            eased = bent.copy()
+            eased[:, places] = (on_line + share * (bent - on_line))[:, places]
+            if (attempt := self.problem.attempt(self._stopped(eased))).passed:
+                return attempt
+        return found
 
     @property
     def _stalled(self) -> bool:

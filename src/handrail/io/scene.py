@@ -3,15 +3,14 @@
 import inspect
 import json
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from handrail.constraints import Constraint
-from handrail.errors import InputError, unknown
+from handrail.errors import InputError, naming, unknown
 from handrail.registry import MAP_SUFFIXES
 from handrail.robots.body import Disc
 from handrail.robots.robot import Robot
@@ -57,13 +56,13 @@ class Workcell(NamedTuple):
 
 def read_scene(path: Path, make: Callable[..., Scene]) -> Scene:
     """The scene in a file, as `make` builds it from its arguments. An error starts with the file's name."""
-    with _naming(path):
+    with naming(path):
         return build_scene(_content(path), path.parent, make)
 
 
 def named_files(path: Path) -> set[Path]:
     """Every file that a text in the scene's file could stand for. Nothing is loaded."""
-    with _naming(path):
+    with naming(path):
         waiting, texts = [_content(path)], set()
     for item in waiting:
         if isinstance(item, str) and "." in item and "\0" not in item:
@@ -80,18 +79,6 @@ def _content(path: Path) -> Any:
     if not any(line.strip() and not line.lstrip().startswith("#") for line in text.splitlines()):
         raise InputError("the file is empty, and everything would be safe in it")
     return json.loads(text, object_pairs_hook=_distinct) if path.suffix.lower() == ".json" else tomllib.loads(text)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def build_scene(content: Any, folder: Path, make: Callable[..., Scene]) -> Scene:

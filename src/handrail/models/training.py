@@ -56,13 +56,23 @@ def noised(model: Model, physical: Tensor, generator: torch.Generator) -> tuple[
     return clean, torch.where(model.pinned, clean, noisy), time.to(device)
 
 
-def denoising_loss(windows: Windows, batch: int, weights: Tensor, slope: Tensor | None = None) -> Loss:
-    """The squared error of the clean estimate, weighted by channel; `slope` weighs that of its first differences."""
+def denoising_loss(
+    windows: Windows,
+    batch: int,
+    weights: Tensor,
+    slope: Tensor | None = None,
+    penalty: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> Loss:
+    """The squared error of the clean estimate, weighted by channel; `slope` weighs that of its first differences.
+
+    `penalty` is a further loss, of the estimate and the clean rows in the model's units.
+    """
 
     def loss(model: Model, generator: torch.Generator) -> Tensor:
         clean, noisy, time = noised(model, windows.draw(batch, generator), generator)
-        error, device = model(noisy, time) - clean, clean.device
-        total = (error.square() * weights.to(device)).mean()
+        estimate, device = model(noisy, time), clean.device
+        error = estimate - clean
+        total = (error.square() * weights.to(device)).mean() + (penalty(estimate, clean) if penalty else 0)
         return total if slope is None else total + (error.diff(dim=-2).square() * slope.to(device)).mean()
 
     return loss

@@ -37,6 +37,8 @@ SMALL = 4.0
 """An obstacle is small if its radius is under about this many times the reach."""
 WAYS = 6
 """The most ways through the survey that are tried."""
+CLOSED = 1.3
+"""Where one fails, the places within so many times the reach are closed, and as many more each time that it recurs."""
 KNOTS = 96
 """A path's shape is corrected at no more rows than this."""
 RUN_UP = 0.2
@@ -44,10 +46,12 @@ RUN_UP = 0.2
 
 
 class More(NamedTuple):
-    """A search asks for so many further samples, and gets their rows (sample, row, channel)."""
+    """A search asks for so many samples, and gets their rows (sample, row, channel)."""
 
     samples: int
     steered: bool
+    further: bool
+    """Whether the first sample has been drawn."""
 
 
 @dataclass
@@ -106,7 +110,7 @@ class PathSearch:
 
     def _draw(self, count: int, steered: bool) -> Generator[More, Array, Array]:
         self.used += count
-        return (yield More(count, steered))
+        return (yield More(count, steered, self.used > count))
 
     @cached_property
     def _shapes(self) -> list[Constraint]:
@@ -149,7 +153,7 @@ class PathSearch:
         A correction stays within the reach, unless the consensus agrees with it `anywhere`.
         """
         ranked = []
-        for rows in candidates:
+        for rows in sorted(candidates, key=self._arrival) if self.mapped else candidates:
             own = rows[:, self.places]
             if self.mapped or anywhere or consensus.agrees(own):
                 path = own if self.mapped else consensus.centered(own)
@@ -166,6 +170,11 @@ class PathSearch:
                     break
         plans = (self._plan(rows, path, "corrected") for _, path, rows in sorted(found, key=lambda entry: entry[0]))
         return next(filter(None, plans), None)
+
+    def _arrival(self, rows: Array) -> int:
+        """The last row that is further than the reach from where `rows` end."""
+        away = np.linalg.norm((rows - rows[-1])[:, self.places], axis=1) > self.reach
+        return int(np.flatnonzero(away).max(initial=0)) if self.ends_at_goal else 0
 
     def _is_known(self, consensus: Consensus, path: Array) -> bool:
         return consensus.agrees(path, 1.0) and self._departure(path, consensus.centered(path))[0] <= self.reach
@@ -235,6 +244,7 @@ class PathSearch:
         """Ways that are clear and within the reach. Where one needs more, that place is closed for the next."""
         places, layer = ways.places, Layer(self._still, self.problem.scene, self._axes)
         depths = -layer.margin(places) if layer else np.zeros(len(places))
+        closed = places[:0]
         for _ in range(WAYS):
             if not self._may_go_on or (way := ways.cheapest(start, goal, depths)) is None:
                 return
@@ -247,7 +257,9 @@ class PathSearch:
             if found is not None:
                 strayed = self._departure(found[1], way)[1]
                 worst = min(np.flatnonzero(margins < 0), key=lambda row: abs(row - strayed))
-            depths = np.where(np.linalg.norm(places - way[worst], axis=1) < 1.3 * self.reach, np.inf, depths)
+            again = (np.linalg.norm(closed - way[worst], axis=1) < CLOSED * self.reach).sum()
+            near = np.linalg.norm(places - way[worst], axis=1) < CLOSED * self.reach * (1 + again)
+            depths, closed = np.where(near, np.inf, depths), np.vstack([closed, way[worst]])
 
     def _plan(self, rows: Array, path: Array, source: str) -> Plan | None:
         """The checked plan that follows `path`, with the other channels of `rows`."""

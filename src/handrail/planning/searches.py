@@ -34,8 +34,9 @@ from handrail.scene import Scene
 from handrail.space import Space
 from handrail.trajectory import Trajectory
 
-PATH_STEPS, SURVEY_STEPS, ROUTE_STEPS = 16, 8, 2
-"""The denoising steps for a sample that may become the plan, for one of a survey, and for a hint."""
+PATH_STEPS, FURTHER_STEPS, ROUTE_STEPS = 16, 8, 2
+"""The denoising steps for the first sample, for further ones and a survey's, which vouch for each other, and for a
+hint."""
 REACH, TARGET = 0.04, 0.0016
 """How far from the samples a plan may go, and the clearance that it aims at, as shares of the model's range."""
 FOLLOWING = 0.4
@@ -158,7 +159,9 @@ class Searches:
 
         def draw(more: More) -> Draw:
             steer = (lambda step: self.method.step(replace(step, exploring=True), problem)) if more.steered else None
-            return Draw(known.expand(more.samples, *pinned.shape), steps, steer)
+            return Draw(
+                known.expand(more.samples, *pinned.shape), self._further_steps if more.further else steps, steer
+            )
 
         previous = None
         if request.previous is not None and isinstance(realize, Driven):
@@ -189,12 +192,13 @@ class Searches:
             return Driven(problem, target, motion, ends.route()[1], FOLLOWING * reach, request.until or 0.0)
         return Shooting(problem, target, dynamics, places, np.ptp(ends.limits, axis=0), pinned[-1])
 
+    @property
+    def _further_steps(self) -> int:
+        return min(self.steps or FURTHER_STEPS, self.model.config.steps)
+
     def _survey(self, key: tuple[Any, ...], limits: Array, reach: float) -> Survey:
         if key not in self.surveys:
-            sampler, steps = (
-                Sampler(self.model, 0, self.sampler, None),
-                min(self.steps or SURVEY_STEPS, self.model.config.steps),
-            )
+            sampler, steps = Sampler(self.model, 0, self.sampler, None), self._further_steps
             self.surveys[key] = Survey(lambda pairs: sampler.paths(pairs, steps), limits, reach, self.model.config.dt)
         return self.surveys[key]
 

@@ -23,7 +23,7 @@ REGION, RARITY = 1.5, 1.5
 """An end's chance falls with this power of the traffic within so many times the reach."""
 WANDER = 0.3
 """Ends are scattered by this share of the reach."""
-BRISK = 0.97
+BRISK = 0.995
 """The quantile of the model's speeds at which pieces are followed."""
 LONG = 0.8
 """The quantile of the samples' lengths that counts as long."""

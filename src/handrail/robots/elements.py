@@ -2,8 +2,7 @@
 
 import difflib
 import stat
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -20,17 +19,6 @@ LARGEST = 1e6
 TYPO = 0.8
 """A name that is at least this like a known one, by `difflib`'s ratio, is a misspelling of it."""
 MACRO = "xacro:"
-
-
-@contextmanager
-def naming(what: object) -> Iterator[None]:
-    """Put the name of a file, a link or a joint before an error that reading it raises."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{error.filename or what}: {error.strerror or error}") from error
-    except InputError as error:
-        raise InputError(f"{what}: {error}") from error
 
 
 def content(path: Path) -> bytes:

@@ -10,12 +10,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from handrail import validate
-from handrail.errors import InputError, unknown
+from handrail.errors import InputError, naming, unknown
 from handrail.robots import slips
 from handrail.robots.combining import prefixed
 from handrail.robots.compound import expand
 from handrail.robots.description import HELD, WORLD, Array, Description, Joint, Source, transform
-from handrail.robots.elements import MACRO, content, naming, parse
+from handrail.robots.elements import MACRO, content, parse
 from handrail.robots.limits import on_channels
 from handrail.robots.mjcf import read_mjcf
 from handrail.robots.packages import Packages

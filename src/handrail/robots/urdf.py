@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from handrail.errors import InputError, unknown
+from handrail.errors import InputError, naming, unknown
 from handrail.robots.description import Description, Joint, limit_size
-from handrail.robots.elements import naming, refuse_misspellings, text
+from handrail.robots.elements import refuse_misspellings, text
 from handrail.robots.packages import IN_PACKAGE, Packages
 from handrail.robots.srdf import allowed_pairs
 from handrail.robots.urdf_joints import controlled, read_joint
