@@ -15,10 +15,10 @@ QUORUM, LEAST_QUORUM = 0.015, 3
 """The share of the samples that must agree, and the least number."""
 KERNEL = 1.7
 """The middle of the samples is their mean under a Gaussian of this many radii."""
-WIDE = 4.0
+WIDE = 2.0
 """A mean cuts bends. They are taken wide again by this many times what one blur cuts, and by a radius at most."""
-INSIDE, OUTSIDE = 2.0, 0.8
-"""What a shift to the inside of a sharp bend counts for, and one to its outside. A model bends round something."""
+INSIDE = 2.0
+"""What a shift to the inside of a sharp bend counts for. A model bends round something."""
 BEND, SHARP = 2.5, 0.25
 """A bend is measured over this many times the reach each way, and is sharp at this share of that off its chord."""
 MOST_POINTS = 1000
@@ -45,7 +45,7 @@ def departure(path: Array, sample: Array, reach: float) -> tuple[float, int]:
     spans = np.minimum(np.minimum(near, len(points) - 1 - near), span)
     bends = (points[near - spans] + points[near + spans]) / 2 - points[near]
     inward = ((path - points[near]) * bends).sum(1) / (distances * SHARP * BEND * reach * spans / span).clip(1e-300)
-    costs = distances * np.interp(inward, [-1, 0, 1], [OUTSIDE, 1, INSIDE])
+    costs = distances * np.interp(inward, [0, 1], [1, INSIDE])
     return float(costs.max()), int(costs.argmax())
 
 
