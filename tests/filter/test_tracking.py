@@ -42,7 +42,7 @@ def test_a_chunk_never_ends_too_fast_to_stop_before_a_wall(told):
 def carried(guard, tilt, speed, calls):
     """The trace of a point under feed-forward control whose soft mode turns from y by up to `tilt`, as an arm's does.
 
-    It goes along y, and stops after so many `calls`.
+    It goes along y, and stops after so many `calls`. The mode turns only in the last 15 cm.
     """
     position, velocity, command, trace = np.zeros(2), np.zeros(2), np.zeros(2), []
     for call in range(calls + 8):
@@ -50,7 +50,10 @@ def carried(guard, tilt, speed, calls):
         for row in guard(command + np.outer(np.arange(1, 5), step), position).actions:
             rate = (row - command) / 0.035
             for _ in range(35):
-                angle, command = tilt * np.clip((position[1] - 0.7) / 0.1, 0, 1), command + rate / 1000
+                angle, command = (
+                    tilt * np.clip((position[1] - 0.14 * speed * calls + 0.15) / 0.1, 0, 1),
+                    command + rate / 1000,
+                )
                 modes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
                 pulls = [200, 40] * (modes @ (command - position)) + [18, 4.5] * (modes @ (rate - velocity))
                 velocity = velocity + modes.T @ pulls / 1000
@@ -60,7 +63,7 @@ def carried(guard, tilt, speed, calls):
 
 
 @pytest.mark.parametrize("tilt", [0.3, 0.55])
-@pytest.mark.parametrize(("speed", "calls"), [(0.2, 30), (0.3, 20), (0.4, 15), (0.4, 18)])
+@pytest.mark.parametrize(("speed", "calls"), [(0.2, 30), (0.4, 15), (0.3, 60), (0.4, 60)])
 def test_a_point_with_feed_forward_that_swings_across_the_axes_misses_what_its_stop_would_hit(tilt, speed, calls):
     free = carried(SafetyFilter(Scene([Limit("x", min=-9)]), XY, 0.035), tilt, speed, calls)
     center = free[free[:, 0].argmin()] * [0.7, 1] - [0.05, 0]

@@ -37,9 +37,9 @@ AGAIN = (0.5, 1.0)
 REACTION = 0.5
 """The reserve grows to its full size over this many seconds: new commands can do little about what comes sooner."""
 CENTER, ALLOWANCE, RESERVE = range(3)
-SWING = 2.7
+SWING, LEAST_SWING = 2.7, 1 / 3
 """What the swing of an axis past its command counts for as activity, to the other axes: an arm that carries a point
-does not ring along them."""
+does not ring along them. Steady motion says nothing of that, so their error is never under a share of the swing."""
 LOW, HIGH, ACTIVITY = range(3)
 """What the same array holds before it is widened."""
 
@@ -144,7 +144,8 @@ def _disturb(
         before = middle
         for other in range(len(others)):
             if other != index:
-                others[other, node] = max(others[other, node], bounds[ACTIVITY, node, index], SWING * swing)
+                weight = max(SWING, LEAST_SWING / math.sqrt(belief.channels[other].variances[2]))
+                others[other, node] = max(others[other, node], bounds[ACTIVITY, node, index], weight * swing)
 
 
 @inlined
