@@ -8,6 +8,7 @@ from guard.toys import gap
 from loops import XY, Point, Simulated, towards, unpack_so101
 
 from handrail import Ball, HalfSpace, Limit, Robot, SafetyFilter, Scene, Servo, cli
+from handrail.filter.retreat import retreat
 from handrail.tasks.arm.geometry import CHANNELS, MJCF, OPEN, pose_over
 from handrail.tasks.tracking.episode import episode
 
@@ -71,6 +72,20 @@ def test_a_point_with_feed_forward_that_swings_across_the_axes_misses_what_its_s
     trace = carried(SafetyFilter(Scene([Ball(center, 0.05)]), XY, 0.035), tilt, speed, calls)
     assert gap(trace, center, 0.05) >= 0
     assert trace[-1, 1] > 0.9 * free[-1, 1]
+
+
+def test_an_arm_whose_lag_hid_its_sag_backs_away_from_the_table_that_a_hold_would_reach(monkeypatch):
+    retreats = []
+
+    def watched(problem, hold, *others):
+        back = retreat(problem, hold, *others)
+        retreats.extend([(hold, back)] if back else [])
+        return back
+
+    monkeypatch.setattr("handrail.filter.position_search.retreat", watched)
+    assert not episode("arm", 591, single=True)["touched"]
+    assert retreats
+    assert all(back.verdict.passed and back.clearance > hold.clearance for hold, back in retreats)
 
 
 def test_the_report_gives_the_allowance_and_a_reset_keeps_what_was_learned():

@@ -14,6 +14,7 @@ from handrail.filter.bypass import TRIES, Bypass, seek_bypass
 from handrail.filter.choice import in_order, least_violating
 from handrail.filter.explanation import cause_of, contact_fields, obstacle_of, report_fields
 from handrail.filter.pace import Steps, joined, longest_steps, paced_rules
+from handrail.filter.retreat import retreat
 from handrail.filter.roles import Roles
 from handrail.filter.state import STALLED_SHARE, Decision, FilterState, Progress, Request
 from handrail.filter.tracking import Tracker
@@ -168,15 +169,15 @@ class PositionSearch:
         for index in refused if not request.correct and request.candidates.shape[1] > rows else ():
             if (attempt := self._untouched(request.candidates[index, :rows])).passed:
                 return self._decision(attempt, "passed", "", index)
-        return self.fall_back(cause, refused[0])
+        return self.fall_back(cause, refused[0], request.correct and request.fixed is None)
 
     def carry_on(self) -> Decision | None:
         """What is in hand, if it is still safe. It was aimed at the reserve, so the allowance will do."""
         attempt = self.passing.attempt(self.state.ahead, rounded=False)
         return self._decision(attempt, "passed", "", 0) if attempt.passed and not self.state.fault else None
 
-    def fall_back(self, cause: str, refused: Attempt | None = None) -> Decision:
-        """The first way to stop that is safe, or else the hold or the stop in hand, whichever is less unsafe."""
+    def fall_back(self, cause: str, refused: Attempt | None = None, may_retreat: bool = False) -> Decision:
+        """The first way to stop that is safe, or else the least unsafe: the hold, the stop in hand or a retreat."""
         tried = []
         for outcome, commands in self._stops(refused):
             attempt = (self.problem if outcome == "brake" else self.passing).attempt(commands, outcome == "brake")
@@ -184,7 +185,10 @@ class PositionSearch:
             if attempt.passed:
                 return self._decision(attempt, outcome, cause, 0)
             tried += [attempt] * (outcome == "hold")
-        return self._decision(max(tried, key=lambda attempt: attempt.clearance), "hold", cause, 0)
+        hold = max(tried, key=lambda attempt: attempt.clearance)
+        if may_retreat and (back := retreat(self.problem, hold, self.request.rows, self._shifts.mix, self._target)):
+            return self._decision(back, "corrected", cause, 0)
+        return self._decision(hold, "hold", cause, 0)
 
     def _but_for_rounding(self, hold: Array, rounded: Attempt) -> Attempt:
         """Inside a margin the robot may go no deeper, but the rounding of a hold's numbers does not count as that."""
