@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,9 +40,9 @@ SLOWER = (1.0, 0.75, 0.55, 0.4)
 """The shares of its speed at which a clear motion is tried, before it is bent to make room for the robot's response."""
 FORESIGHT = 3
 """It is slowed for what lies within so many times the rows that are handed over."""
-SWERVE, EASINGS = 0.4, 4
+SWERVE, EASINGS, EASED_SPEED = 0.4, 4, 0.6
 """The reserve bends it by at most this share of the policy's longest step. The allowance may need more, which is sought
-in so many tries."""
+in so many stages, each also at this share of the speed."""
 BERTH, WIDEST_BERTH = 1.5, 50.0
 """A look-ahead clears an obstacle by this many times the reserve at rest, and by so many targets at most."""
 CREEP = (1.0, 0.5, 0.2, 0.08, 0.03)
@@ -324,11 +325,15 @@ class PositionSearch:
         line = between(np.vstack([self.last, actions]), np.linspace(0, len(actions), 4 * len(actions) + 1))
         distances = np.linalg.norm((bent[:, None] - line)[..., places], axis=2)
         swerve, on_line = distances.min(1).max(), line[np.maximum.accumulate(distances.argmin(1))]
-        least = SWERVE * self.tops[0] / swerve if swerve > SWERVE * self.tops[0] > 0 else 1.0
-        for share in np.linspace(least, 1, EASINGS + 1)[: EASINGS * (least < 1)]:
+        if not swerve > SWERVE * self.tops[0] > 0:
+            return found
+        least = SWERVE * self.tops[0] / swerve
+        tries = product(np.linspace(least, 1, EASINGS + 1), (1.0, EASED_SPEED))
+        for kept, share, speed in sorted((share * speed, share, speed) for share, speed in tries):
             eased = bent.copy()
             eased[:, places] = (on_line + share * (bent - on_line))[:, places]
-            if (attempt := self.problem.attempt(self._stopped(eased))).passed:
+            slowed = between(np.vstack([self.last, eased]), speed * np.arange(1, len(eased) + 1))
+            if least <= kept < 1 and (attempt := self.problem.attempt(self._stopped(slowed))).passed:
                 return attempt
         return found
 
