@@ -1,6 +1,6 @@
 """robosuite's Panda moves a cube among obstacles, through openpi's client, with and without `handrail serve`.
 
-Run it in an environment with robosuite 1.5 and openpi-client. It needs no Handrail there:
+Run it in an environment with robosuite 1.5.2 and openpi-client. It needs no Handrail there:
 
     python pick_and_place.py --handrail /path/to/handrail --episodes 100
 """

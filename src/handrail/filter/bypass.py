@@ -25,8 +25,8 @@ PATIENCE = 2.5
 """The actions lean for this many times as long as the shift takes at the policy's top speed, and a second more."""
 SAME_HEADING = 0.5
 """The least cosine between the policy's heading now and when the bypass began."""
-TRIES = 6
-"""The most bypasses that are taken before the robot has got clear again."""
+TRIES, LINK_TRIES = 3, 6
+"""The most bypasses that are taken before a point has got clear again, and a robot, whose links move along curves."""
 
 
 class Bypass(NamedTuple):

@@ -11,7 +11,7 @@ from handrail.arrays import Array
 from handrail.binding import Binding
 from handrail.checking import Checker
 from handrail.errors import UnsafeError
-from handrail.filter.bypass import TRIES, Bypass, seek_bypass
+from handrail.filter.bypass import LINK_TRIES, TRIES, Bypass, seek_bypass
 from handrail.filter.choice import in_order, least_violating
 from handrail.filter.explanation import cause_of, contact_fields, obstacle_of, report_fields
 from handrail.filter.pace import Steps, joined, longest_steps, paced_rules
@@ -370,10 +370,11 @@ class PositionSearch:
         now, bypass = self.state.time, self.bypass
         if self._stalled and now > bypass.until and self.tops[0] and np.isfinite(actions).all():
             speed, target = self.tops[0] / self.plant.dt, self._target
+            most = TRIES if self.plant.binding.linkage is None else LINK_TRIES
             self.bypass = bypass = (
                 seek_bypass(self.problem.unpaced, actions, self._shifts, speed, target, bypass.tries)
-                if bypass.tries < TRIES
-                else Bypass(until=now, tries=TRIES)
+                if bypass.tries < most
+                else Bypass(until=now, tries=most)
             )
         return bypass.leaned(self.last, actions, self._shifts.units, now)
 
