@@ -221,6 +221,10 @@ class PositionSearch:
         """`commands` and then their stop."""
         return self._padded(self.problem.with_stop(commands))
 
+    def _slowed(self, commands: Array, share: float) -> Array:
+        """`commands` at a `share` of their speed, in as many rows, and then their stop."""
+        return self._stopped(between(np.vstack([self.last, commands]), share * np.arange(1, len(commands) + 1)))
+
     def _padded(self, commands: Array) -> Array:
         """With the last row repeated, until there are enough to hand over."""
         if len(commands) >= self.request.rows:
@@ -311,11 +315,9 @@ class PositionSearch:
         """
         if len(route) == self.request.rows:
             return shares
-        rows = np.vstack([self.last, *self.problem.paced(route[: FORESIGHT * self.request.rows], gently=True)])
+        (ahead,) = self.problem.paced(route[: FORESIGHT * self.request.rows], gently=True)
         for index, share in enumerate(shares[:-1]):
-            if self.problem.attempt(
-                self._stopped(between(rows, share * np.arange(1, len(rows)))), rounded=False
-            ).passed:
+            if self.problem.attempt(self._slowed(ahead, share), rounded=False).passed:
                 return shares[index:]
         return shares[-1:]
 
@@ -330,10 +332,11 @@ class PositionSearch:
         least = SWERVE * self.tops[0] / swerve
         tries = product(np.linspace(least, 1, EASINGS + 1), (1.0, EASED_SPEED))
         for kept, share, speed in sorted((share * speed, share, speed) for share, speed in tries):
+            if not least <= kept < 1:
+                continue
             eased = bent.copy()
             eased[:, places] = (on_line + share * (bent - on_line))[:, places]
-            slowed = between(np.vstack([self.last, eased]), speed * np.arange(1, len(eased) + 1))
-            if least <= kept < 1 and (attempt := self.problem.attempt(self._stopped(slowed))).passed:
+            if (attempt := self.problem.attempt(self._slowed(eased, speed))).passed:
                 return attempt
         return found
 
@@ -347,8 +350,8 @@ class PositionSearch:
 
     def _along(self, actions: Array, shares: Iterable[float], reserve: bool) -> Attempt | None:
         """The `actions` at the first of some `shares` of their speed that passes."""
-        rows = np.vstack([self.last, *self.problem.paced(actions, gently=True)])
-        slowed = (self._stopped(between(rows, share * np.arange(1, len(rows)))) for share in shares)
+        (paced,) = self.problem.paced(actions, gently=True)
+        slowed = (self._slowed(paced, share) for share in shares)
         return next((own for commands in slowed if (own := self.problem.attempt(commands, reserve)).passed), None)
 
     def _crept(self, actions: Array, found: Attempt | None) -> Attempt | None:
